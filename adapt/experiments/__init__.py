@@ -1,0 +1,1 @@
+"""Benchmarks, and the plain forms of the methods that they and the tests compare against."""

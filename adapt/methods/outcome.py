@@ -1,0 +1,14 @@
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a method says of a batch of N pictures, with S sources and C classes."""
+
+    probabilities: Tensor  # N × C
+    votes: Tensor | None = None  # S × N × C, each source's own opinion
+    pseudo_labels: Tensor | None = None  # N
+    gradient_norms: Tensor | None = None  # S; absent when no step was taken
+    trust: Tensor | None = None  # from 0 to 1: how far the stream's statistics were believed

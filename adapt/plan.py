@@ -1,0 +1,99 @@
+"""Fills in what the settings leave open: the method, its rate, and the models to use."""
+
+from dataclasses import dataclass, replace
+
+from adapt import backend, methods
+from adapt.data.names import Vocabulary, fold
+from adapt.data.target import TargetSet
+from adapt.errors import Refusal
+from adapt.methods import Method
+from adapt.models.networks import Model
+from adapt.models.pack import Pack
+from adapt.settings import Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    pack: Pack
+    method: Method
+    settings: Settings  # with method, rate and sources filled in
+    checkpoints: tuple[str, ...]
+    left_out: tuple[str, ...]  # sources not used because they are the target's own domain
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.settings.sources or ()
+
+    @property
+    def size(self) -> int:
+        return self.pack.size(self.method.kind)
+
+    def load(self) -> list[Model]:
+        settings = self.settings
+        chosen = backend.choose(settings.device, settings.precision, settings.cuda_graphs)
+        with backend.refusing_out_of_memory():
+            return [self.pack.model(self.method.kind, name, chosen) for name in self.checkpoints]
+
+
+def make_plan(pack: Pack, target: TargetSet, settings: Settings) -> Plan:
+    is_single = min(len(target.pictures), settings.limit or 2) == 1
+    default = "geos-plus" if is_single and pack.manifest.ges else "tepla-plus"
+    method = methods.find(settings.method or default)
+    if not pack.checkpoints(method.kind):
+        needed, other = ("GeS", "tepla-plus") if method.kind == "ges" else ("source", "geos-plus")
+        raise Refusal(
+            f"The pack {pack.name} has no {needed} models, which {method.name} needs: "
+            f"choose another pack, or a method such as {other}."
+        )
+    if settings.move_backbone and method.name != "geos":
+        raise Refusal(f"Only geos can move the backbone's statistics, not {method.name}.")
+    available = source_names(pack, method.kind)
+    if settings.sources is None:
+        left_out = own_domains(pack, method.kind, target)
+        sources = tuple(name for name in available if name not in left_out)
+    else:
+        left_out, sources = (), _named_sources(settings.sources, available)
+    checkpoints = sources
+    if method.kind == "ges":
+        name = _ges_model(pack, sources, exactly=settings.sources is not None)
+        checkpoints, sources = (name,), pack.manifest.ges[name].domains
+        left_out = tuple(domain for domain in left_out if domain not in sources)
+    rate = method.rate if settings.rate is None else settings.rate
+    filled = replace(settings, method=method.name, rate=rate, sources=sources)
+    return Plan(pack, method, filled, checkpoints, left_out)
+
+
+def source_names(pack: Pack, kind: str) -> tuple[str, ...]:
+    if kind == "sources":
+        return tuple(pack.manifest.sources)
+    return tuple(dict.fromkeys(d for model in pack.manifest.ges.values() for d in model.domains))
+
+
+def own_domains(pack: Pack, kind: str, target: TargetSet) -> tuple[str, ...]:
+    """The sources trained on a domain that the target's folders name, unless that is all."""
+    names, available = set(map(fold, target.folder_names)), source_names(pack, kind)
+    own = tuple(
+        source
+        for source in available
+        for domains in [pack.manifest.sources[source].domains if kind == "sources" else [source]]
+        if names & set(map(fold, domains))
+    )
+    return () if own == available else own
+
+
+def _named_sources(written: tuple[str, ...], available: tuple[str, ...]) -> tuple[str, ...]:
+    found = [Vocabulary(available).find(name) for name in written]
+    if not found or None in found:
+        problem = f"There is no source '{written[found.index(None)]}'" if found else "No source"
+        raise Refusal(f"{problem}: choose one or more of {', '.join(available)}.")
+    return tuple(name for name in available if name in found)
+
+
+def _ges_model(pack: Pack, allowed: tuple[str, ...], exactly: bool) -> str:
+    """The one trained on as many allowed domains, and as few others, as the pack has."""
+    domains = {name: set(model.domains) for name, model in pack.manifest.ges.items()}
+    best = min(domains, key=lambda n: (len(domains[n] - set(allowed)), -len(domains[n])))
+    if exactly and domains[best] != set(allowed):
+        choices = "; ".join(",".join(model.domains) for model in pack.manifest.ges.values())
+        raise Refusal(f"No GeS model was trained on just those sources; this pack has {choices}.")
+    return best

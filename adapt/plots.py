@@ -1,0 +1,268 @@
+"""Results to matplotlib figures. No pyplot, so no global state."""
+
+import io
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    PercentFormatter,
+)
+
+from adapt.methods import FROZEN as FROZEN_METHODS
+from adapt.result import Result
+
+# Okabe and Ito's colours. Blue is kept for the adapted models, and grey for the frozen ones.
+ADAPTED, FROZEN = "#0072B2", "#6b6b6b"
+PALETTE = ("#E69F00", "#CC79A7", "#009E73", "#222222", "#D55E00", "#56B4E9", "#b8a800")
+MARKERS = "os^Dv<>"
+_FONT = 13
+
+_drawing = threading.Lock()  # matplotlib's font cache is not safe across threads
+
+
+def source_style(pack_sources: Sequence[str], source: str) -> tuple[str, str]:
+    """A source's colour and marker: the same wherever it appears, whichever others are in use."""
+    index = pack_sources.index(source) % len(PALETTE)
+    return PALETTE[index], MARKERS[index]
+
+
+def plain(text: str) -> str:
+    """Users' names as text: `$` would start a formula, and a legend drops `_name`."""
+    short = text if len(text) <= 28 else f"{text[:27]}…"
+    return short.replace("_", " ").replace("$", r"\$")
+
+
+def axes(title: str, x_label: str = "", size: tuple[float, float] = (6.4, 3.7)) -> Axes:
+    # Fixed margins: a layout engine would draw every live frame twice.
+    plot = Figure(size).add_axes((0.12, 0.16, 0.85, 0.73))
+    plot.set_title(title, loc="left", size=_FONT + 2, weight="bold")
+    plot.set_xlabel(x_label, size=_FONT)
+    plot.tick_params(labelsize=_FONT - 1)
+    plot.spines[["top", "right"]].set_visible(False)
+    plot.grid(axis="y", color="#e4e4e4")
+    plot.set_axisbelow(True)
+    return plot
+
+
+def finish(plot: Axes) -> Figure:
+    if plot.get_legend_handles_labels()[0]:
+        plot.legend(fontsize=_FONT - 2, ncols=2, framealpha=0.85, edgecolor="none")
+    assert isinstance(plot.figure, Figure)
+    return plot.figure
+
+
+def as_shares(plot: Axes, top: float | None = 1.03) -> None:
+    plot.set_ylim(0, top)
+    plot.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def stream_axes(title: str, total: int) -> Axes:
+    plot = axes(title, "pictures seen")
+    plot.set_xlim(0, total * 1.02)
+    plot.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return plot
+
+
+def seen(result: Result) -> np.ndarray:
+    return np.cumsum([step.images for step in result.steps])
+
+
+def is_frozen(result: Result) -> bool:
+    return any(result.method == method.name for method in FROZEN_METHODS.values())
+
+
+def _answers(result: Result, frozen: bool) -> list[str]:
+    return [p.frozen_prediction if frozen else p.prediction for p in result.predictions]
+
+
+def accuracy_curves(result: Result, frozen: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """By batch and cumulative; NaN where there is no label."""
+    labels = np.array([p.label or "" for p in result.predictions])
+    counts = np.cumsum([labels == np.array(_answers(result, frozen)), labels != ""], axis=1)
+    right, labelled = counts[:, seen(result) - 1]
+    with np.errstate(invalid="ignore"):
+        return np.diff(right, prepend=0) / np.diff(labelled, prepend=0), right / labelled
+
+
+def confusion_counts(result: Result, frozen: bool = False) -> np.ndarray:
+    """Rows are labels, columns predictions."""
+    index = {name: number for number, name in enumerate(result.classes)}
+    counts = np.zeros((len(result.classes),) * 2, int)
+    for prediction, answer in zip(result.predictions, _answers(result, frozen), strict=True):
+        if prediction.label:
+            counts[index[prediction.label], index[answer]] += 1
+    return counts
+
+
+def _series(result: Result) -> list[tuple[bool, str, str]]:
+    both = [(False, ADAPTED, "adapted"), (True, FROZEN, "frozen")]
+    return both[1:] if is_frozen(result) else both
+
+
+def accuracy(result: Result) -> Figure:
+    plot = stream_axes("Accuracy", result.total)
+    for frozen, colour, name in _series(result):
+        by_batch, so_far = accuracy_curves(result, frozen)
+        style = "--" if frozen else "-"
+        label = f"{name}, so far: {so_far[-1]:.0%}"
+        plot.plot(seen(result), so_far, style, color=colour, lw=3, label=label)
+        plot.plot(seen(result)[-1], so_far[-1], "o", color=colour, ms=8)
+        if result.steps[0].images > 1:
+            marker, label = "x" if frozen else "o", f"{name}, each batch"
+            plot.plot(seen(result), by_batch, marker, color=colour, alpha=0.5, ms=5, label=label)
+    as_shares(plot)
+    return finish(plot)
+
+
+def confidence(result: Result) -> Figure:
+    plot = stream_axes("Mean confidence", result.total)
+    for frozen, colour, name in _series(result):
+        means = [s.frozen_confidence if frozen else s.confidence for s in result.steps]
+        plot.plot(seen(result), means, "x--" if frozen else "o-", color=colour, lw=2, label=name)
+    as_shares(plot)
+    return finish(plot)
+
+
+def _by_source(result: Result, title: str, values: Sequence[dict[str, float]]) -> Axes:
+    plot = stream_axes(title, result.total)
+    for source in dict.fromkeys(name for step in values for name in step):
+        line = [step.get(source, np.nan) for step in values]
+        colour, marker = source_style(result.pack_sources, source)
+        every = max(1, len(line) // 16)
+        style = {"color": colour, "marker": marker, "markevery": every, "label": plain(source)}
+        plot.plot(seen(result), line, lw=2, **style)  # type: ignore[arg-type]
+    return plot
+
+
+def gradient_norms(result: Result) -> Figure:
+    norms = [step.gradient_norms for step in result.steps]
+    plot = _by_source(result, "Gradient norm for each source (log scale)", norms)
+    plot.set_yscale("log")
+    low, high = plot.get_ylim()
+    plot.set_ylim(low / 1.3, high * 2.2)  # room for the legend
+    plot.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+    plot.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    plot.yaxis.set_minor_formatter(NullFormatter())
+    return finish(plot)
+
+
+def agreement(result: Result) -> Figure:
+    plot = _by_source(result, "Agreement with the vote", [step.agreement for step in result.steps])
+    as_shares(plot)
+    return finish(plot)
+
+
+def _bars_by_class(
+    title: str, classes: Sequence[str], frozen: np.ndarray, adapted: np.ndarray | None
+) -> Axes:
+    plot, places = axes(title), np.arange(len(classes))
+    plot.bar(places - 0.2, frozen, 0.4, color="#b5b5b5", hatch="//", ec=FROZEN, label="frozen")
+    if adapted is not None:
+        plot.bar(places + 0.2, adapted, 0.4, color=ADAPTED, label="adapted")
+    _name_classes(plot, classes)
+    return plot
+
+
+def _class_font(classes: Sequence[str]) -> float:
+    return min(_FONT - 2, 260 / len(classes))
+
+
+def _name_classes(plot: Axes, classes: Sequence[str]) -> None:
+    is_crowded = len(classes) * max(map(len, classes)) > 60
+    names = [plain(name) for name in classes]
+    plot.set_xticks(range(len(names)), names, size=_class_font(names), rotation=90 * is_crowded)
+    if is_crowded:
+        plot.set_position((0.12, 0.3, 0.85, 0.59))
+
+
+def class_accuracy(result: Result) -> Figure:
+    before, after = confusion_counts(result, frozen=True), confusion_counts(result)
+    present = after.sum(1) > 0
+    classes = [name for name, found in zip(result.classes, present, strict=True) if found]
+    frozen, adapted = (m.diagonal()[present] / m.sum(1)[present] for m in (before, after))
+    shown = None if is_frozen(result) else adapted
+    plot = _bars_by_class("Accuracy by class", classes, frozen, shown)
+    as_shares(plot, 1.2)
+    plot.set_yticks(np.linspace(0, 1, 6))
+    return finish(plot)
+
+
+def class_mix(result: Result) -> Figure:
+    def shares(answers: list[str]) -> np.ndarray:
+        return np.array([answers.count(name) for name in result.classes]) / len(answers)
+
+    frozen, adapted = shares(_answers(result, True)), shares(_answers(result, False))
+    shown = None if is_frozen(result) else adapted
+    plot = _bars_by_class("Predicted class mix", result.classes, frozen, shown)
+    as_shares(plot, max(frozen.max(), adapted.max()) * 1.25)
+    return finish(plot)
+
+
+def confusion(result: Result) -> Figure:
+    counts = confusion_counts(result)
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
+    plot = axes("Label (row) against prediction")
+    plot.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    plot.grid(False)
+    names = [plain(name) for name in result.classes]
+    plot.set_yticks(range(len(names)), names, size=_class_font(names))
+    _name_classes(plot, result.classes)
+    box = plot.get_position()
+    plot.set_position((0.16, box.y0, 0.82, box.height))
+    if len(names) <= 12:
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            plot.text(column, row, counts[row, column], ha="center", va="center", color=colour)
+    return finish(plot)
+
+
+def puzzle_progress(losses: Sequence[float], solved: Sequence[float], steps: int) -> list[Figure]:
+    figures = []
+    for title, values in (("Puzzle loss", losses), ("Puzzles solved", solved)):
+        plot = axes(title, "steps taken", (4.6, 3.3))
+        plot.set_position((0.17, 0.18, 0.79, 0.7))
+        plot.plot(values, "o-", color=ADAPTED, lw=3, ms=8)
+        plot.set_xlim(-0.2, max(steps, len(values) - 1, 1) + 0.2)
+        plot.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        if values is solved:
+            as_shares(plot, 1.06)
+        else:
+            plot.set_ylim(0, max(values) * 1.15)
+        figures.append(finish(plot))
+    return figures
+
+
+Drawing = Callable[[Result], Figure]
+
+
+def live(result: Result) -> dict[str, Drawing]:
+    """The figures that this run has data for, while it goes on."""
+    is_labelled = result.accuracy is not None
+    drawings: list[Drawing] = [accuracy] if is_labelled else [confidence]
+    if any(any(step.gradient_norms.values()) for step in result.steps):
+        drawings.append(gradient_norms)
+    if result.steps[0].agreement:
+        drawings.append(agreement)
+    if not is_labelled:
+        drawings.append(class_mix)
+    return {drawing.__name__: drawing for drawing in drawings}
+
+
+def final(result: Result) -> dict[str, Drawing]:
+    """The further figures of a run that has ended."""
+    drawings = [] if result.accuracy is None else [class_accuracy, confusion]
+    return {drawing.__name__: drawing for drawing in drawings}
+
+
+def render(figure: Figure, image_format: str = "png", dpi: int = 110) -> bytes:
+    buffer = io.BytesIO()
+    with _drawing:
+        figure.savefig(buffer, format=image_format, dpi=dpi)
+    return buffer.getvalue()

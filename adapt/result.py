@@ -1,0 +1,140 @@
+"""A run as data: what `--json` prints, `/run` returns, a saved run holds and the plots draw."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from adapt.errors import Refusal
+from adapt.settings import Settings
+from adapt.validation import check_format, validating
+
+FORMAT = 1
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Prediction(_Record):
+    file: str
+    label: str | None
+    prediction: str
+    confidence: Share
+    frozen_prediction: str
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.frozen_prediction != self.prediction == self.label
+
+    @property
+    def is_broken(self) -> bool:
+        return self.prediction != self.frozen_prediction == self.label
+
+
+class StepResult(_Record):
+    images: Count
+    accuracy: Share | None
+    frozen_accuracy: Share | None
+    confidence: Share
+    frozen_confidence: Share
+    gradient_norms: dict[str, Annotated[float, Field(ge=0, le=1e39)]]
+    agreement: dict[str, Share]
+    trust: Share | None
+
+
+class SkippedFile(_Record):
+    file: str
+    reason: str
+
+
+class Result(_Record):
+    format: Literal[1] = 1
+    method: Name
+    pack: Name
+    sources: list[Name]
+    device: Name
+    images: Count
+    accuracy: Share | None
+    frozen_accuracy: Share | None
+    seconds: Annotated[float, Field(ge=0)]
+    predictions: list[Prediction]
+    steps: list[StepResult]
+    skipped: list[SkippedFile]
+    left_out_sources: list[Name]
+    unknown_labels: dict[str, int]
+    warnings: list[str]
+    total: Count  # more than `images` while the run goes on, or if it was stopped
+    classes: Annotated[list[Name], Field(max_length=2000)]
+    pack_sources: Annotated[list[Name], Field(max_length=100)]  # their order fixes their colours
+    data: str | None  # the name of a bundled or Hub set; None for the user's own pictures
+    settings: Settings
+    name: Annotated[str, Field(max_length=200)] = ""
+    answer: Annotated[str, Field(max_length=20_000)] = ""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not self.images == len(self.predictions) == sum(step.images for step in self.steps):
+            raise ValueError("its steps and predictions do not add up to its number of images")
+        answers = {name for p in self.predictions for name in (p.prediction, p.frozen_prediction)}
+        if not (answers | {p.label for p in self.predictions if p.label}) <= set(self.classes):
+            raise ValueError("a label or prediction is not one of its classes")
+        if not {n for s in self.steps for n in s.gradient_norms | s.agreement} <= {
+            *self.pack_sources
+        }:
+            raise ValueError("a step names a source that its pack does not have")
+        if (self.accuracy, self.frozen_accuracy) != accuracies(self.predictions):
+            raise ValueError("its accuracy does not match its predictions")
+        return self
+
+    def as_csv(self) -> str:
+        return csv_text([prediction.model_dump() for prediction in self.predictions])
+
+    def signed(self, name: str, answer: str) -> "Result":
+        with validating("this run"):
+            return Result.model_validate(dict(self) | {"name": name, "answer": answer})
+
+
+def accuracies(predictions: Sequence[Prediction]) -> tuple[float | None, float | None]:
+    """Adapted and frozen, over the labelled pictures."""
+    labelled = [p for p in predictions if p.label]
+    if not labelled:
+        return None, None
+    return (
+        sum(p.prediction == p.label for p in labelled) / len(labelled),
+        sum(p.frozen_prediction == p.label for p in labelled) / len(labelled),
+    )
+
+
+def read_saved_run(data: bytes) -> Result:
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict) or "format" not in fields:
+        raise Refusal("This file is not a saved run: choose the JSON file that a run offers.")
+    check_format(fields["format"], FORMAT, "This saved run")
+    with validating("this saved run"):
+        return Result.model_validate(fields)
+
+
+def csv_text(rows: Sequence[dict[str, Any]]) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+        return f"'{value}" if is_formula else value
+
+    text = io.StringIO()
+    # Quoting all text keeps it in one cell where a spreadsheet splits on semicolons.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(rows[:1])
+    writer.writerows([cell(value) for value in row.values()] for row in rows)
+    return text.getvalue()

@@ -1,0 +1,131 @@
+"""Everything that a user can set for a run. Flags, controls and the endpoint derive from this."""
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator
+from pydantic.dataclasses import dataclass
+
+from adapt.errors import Refusal
+from adapt.limits import Limit
+from adapt.validation import validating
+
+UPPER_LIMITS = {
+    "batch_size": Limit("batch_size", 128),
+    "iterations": Limit("iterations", 50),
+    "scrambles": Limit("scrambles", 256),
+    "rate": Limit("rate", 1),
+}
+
+Text = Annotated[str, Field(max_length=1000)]
+PathText = Annotated[
+    Text, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
+]
+
+
+def _setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default=default, description=description, **bounds)
+
+
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
+class Settings:
+    method: Text | None = _setting(
+        None, "How to adapt. Default: geos-plus for one picture, tepla-plus for more."
+    )
+    pack: PathText = _setting(
+        "pacs-resnet18", "A bundled pack, a folder, or OWNER/REPO on the Hub."
+    )
+    sources: tuple[Text, ...] | None = _setting(
+        None, "The training domains to use. Default: all but the target's own."
+    )
+    order: Literal["shuffled", "as-given"] = _setting(
+        "shuffled", "as-given is sorted by path, or a label list's own order."
+    )
+    batch_size: int = _setting(32, "Pictures that a stream method sees at once.", ge=1)
+    iterations: int = _setting(3, "Puzzle steps that GeOS takes on each picture.", ge=0)
+    limit: int | None = _setting(None, "Use only this many pictures.", ge=1, le=10**9)
+    seed: int = _setting(0, "Fixes the order and every random choice.", ge=0, lt=2**32)
+    rate: float | None = _setting(None, "Size of a learning step. Default: the method's.", ge=0)
+    momentum: float = _setting(
+        0.1, "How far a batch moves BatchNorm's running statistics.", ge=0, le=1
+    )
+    optimiser: Literal["adam", "sgd", "sgd-momentum"] = _setting(
+        "adam", "How a stream method turns gradients into steps."
+    )
+    restore: float = _setting(
+        0.0, "Chance of starting afresh at each batch: 0 is continual, 1 episodic.", ge=0, le=1
+    )
+    skip_unused_gradients: bool = _setting(
+        False, "Same answers, sooner: no gradient norms where tepla-plus takes no step."
+    )
+    scrambles: int | None = _setting(
+        None, "Draw this many augmented scrambles for each GeOS step; the paper has 128.", ge=2
+    )
+    move_backbone: bool = _setting(
+        False, "Let the scrambles move the backbone's statistics too (geos only)."
+    )
+    domain: Text | None = _setting(None, "The target, in a set that has several domains.")
+    labels: tuple[tuple[Text, Text], ...] = _setting(
+        (), "Folders that are no class of the pack, each mapped to one: puppy=dog,pony=horse."
+    )
+    device: Literal["auto", "cpu", "cuda", "mps"] = _setting("auto", "Where to compute.")
+    precision: Literal["auto", "float32"] = _setting(
+        "auto", "auto is the fastest arithmetic on this device; float32 is the exact path."
+    )
+    cuda_graphs: bool = _setting(False, "Replay steps as CUDA graphs (experimental).")
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _split_sources(cls, written: Any) -> Any:
+        return _items(written) if isinstance(written, str) else written
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _pair_labels(cls, written: Any) -> Any:
+        if isinstance(written, str):
+            return [item.rpartition("=")[::2] for item in _items(written)]
+        return list(written.items()) if isinstance(written, Mapping) else written
+
+    def __post_init__(self) -> None:
+        for name, limit in UPPER_LIMITS.items():
+            if (value := getattr(self, name)) is not None:
+                limit.check(value, f"The setting {name}, at {value},")
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        usual = asdict(Settings())
+        return {name: value for name, value in asdict(self).items() if value != usual[name]}
+
+
+_ADAPTER = TypeAdapter(Settings)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def parse(values: Mapping[str, Any]) -> Settings:
+    """Settings from outside. Names may be spelled as flags are: batch-size."""
+    with validating("the settings"):
+        return _ADAPTER.validate_python({k.replace("-", "_"): v for k, v in values.items()})
+
+
+def json_fields(text: str) -> dict[str, Any]:
+    try:
+        values = json.loads(text.strip() or "{}")
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise Refusal('The settings must be a JSON object, such as {"method": "tepla"}.')
+    return values
+
+
+@functools.cache
+def schema() -> dict[str, dict[str, Any]]:
+    """Each setting's JSON schema: description, default, choices and bounds."""
+    fields = _ADAPTER.json_schema()["properties"]
+    return {name: field.get("anyOf", [{}])[0] | field for name, field in fields.items()}

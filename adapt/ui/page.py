@@ -1,0 +1,132 @@
+"""The whole page, and its one public endpoint."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import gradio as gr
+
+from adapt import backend, limits
+from adapt.data.target import read_target
+from adapt.errors import Refusal
+from adapt.links import Link, read_link
+from adapt.settings import Settings, json_fields
+from adapt.ui import folder_tab, image_tab, inputs, learn_tab, markup
+from adapt.ui.controls import EVENT
+from adapt.ui.lab import KEEP_SECONDS, Lab, Stream
+from adapt.ui.scheduler import Priority
+
+_SWEEP_SECONDS = 300
+_FOOTER = (
+    "Your pictures go only to the computer that serves this page, which deletes them about an hour "
+    "later. Doodles: The Quick, Draw! Dataset, Google (CC BY 4.0). Emoji and clip art: see "
+    "assets/samples/credits.csv. The samples are model-labelled."
+)
+
+
+class Page:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        with gr.Blocks(
+            title="Shift Lab",
+            analytics_enabled=False,
+            fill_width=True,
+            delete_cache=(_SWEEP_SECONDS, KEEP_SECONDS),
+        ) as self.blocks:
+            inputs.view("<h1>Shift Lab</h1>", elem_id="title")
+            self.notice = inputs.view(elem_id="link-notice")
+            with gr.Tabs(elem_id="tabs") as self.tabs:
+                with gr.Tab("Learn", id=learn_tab.TAB):
+                    self.learn = learn_tab.LearnTab(lab)
+                with gr.Tab("One image", id=image_tab.TAB):
+                    self.image = image_tab.ImageTab(lab)
+                with gr.Tab("A folder", id=folder_tab.TAB):
+                    self.folder = folder_tab.FolderTab(lab)
+            inputs.view(markup.note(_FOOTER, "hint small-print"))
+
+            self.learn.view.select(self._invite, None, [self.tabs, self.image.input_tabs], **EVENT)
+            restored = {self.notice, self.tabs, *self.folder.outputs}
+            restored |= self.image.controls.components | self.folder.controls.components
+            loaded = self.blocks.load(self._open, None, restored, **EVENT)
+            self.image.open_on(loaded.then)
+            self.blocks.unload(self._leave)
+
+            file, settings = gr.File(visible=False), gr.Textbox("{}", visible=False)
+            gr.Button(visible=False).click(
+                self._endpoint, [file, settings], gr.JSON(visible=False), api_name="run"
+            )
+        self.blocks.queue(default_concurrency_limit=None, max_size=500)
+
+    def _invite(self, event: gr.EventData) -> tuple[Any, Any]:
+        if event.choice == "folder":
+            return gr.Tabs(selected=folder_tab.TAB), gr.skip()
+        way = "draw" if event.choice == "draw" else "upload"
+        return gr.Tabs(selected=image_tab.TAB), gr.Tabs(selected=way)
+
+    def _open(self, request: gr.Request) -> Iterator[dict[Any, Any]]:
+        visitor = self.lab.visitor(request.session_hash)
+        try:
+            link: Link | None = read_link(urlencode(dict(request.query_params)))
+            if link:
+                yield {self.tabs: gr.Tabs(selected=link.tab)}
+            if link and link.tab == image_tab.TAB:
+                yield self.image.restored(link, visitor)
+            is_for_folder = link and link.tab == folder_tab.TAB
+            yield from self.folder.opened(link if is_for_folder else None, visitor)
+        except Refusal as refusal:
+            yield {self.notice: markup.refusal(refusal)}
+            yield from self.folder.opened(None, visitor)
+
+    def _leave(self, request: gr.Request) -> None:
+        self.lab.leave(request.session_hash)
+
+    def _endpoint(self, file: str | None, settings: str, request: gr.Request) -> dict[str, Any]:
+        """Adapts to an image or a zip. `settings` is a JSON object of the command line's."""
+        lab = self.lab
+        try:
+            parsed = lab.settings(json_fields(settings or ""))
+            if file is None:
+                raise Refusal("Send a file: an image or a zip.")
+            pack = lab.pack(parsed.pack)
+            target = read_target(file, pack.classes, parsed.domain)
+            is_single = len(target.pictures) == 1
+            stream = Stream(
+                target, parsed, pack, Priority.SINGLE_PICTURE if is_single else Priority.STREAM
+            )
+            # Under a name of its own, so that one client's calls do not stop each other.
+            visitor, name = lab.visitor(request.session_hash), f"endpoint {id(stream)}"
+            lab.scheduler.allow(lab.begin(visitor, name, stream))
+            lab.scheduler.wait(stream)
+            lab.clear(visitor, name)
+            if stream.refusal or not (stream.run and stream.run.is_complete):
+                raise stream.refusal or Refusal("The run was stopped because its client left.")
+        except Refusal as refusal:
+            raise gr.Error(escape(str(refusal), quote=False), print_exception=False) from None
+        return stream.run.result().model_dump(mode="json")
+
+    def launch(self, host: str | None = None, port: int | None = None) -> str:
+        """Returns the address once the page is up."""
+        _, address, _ = self.blocks.launch(
+            server_name=host,
+            server_port=port,
+            prevent_thread_lock=True,
+            theme=gr.themes.Default(primary_hue="blue", neutral_hue="gray"),
+            css=(Path(__file__).parent / "page.css").read_text("utf-8"),
+            footer_links=["api"],
+            run_history=False,
+            ssr_mode=False,
+            max_threads=128,
+            max_file_size=int(limits.UNPACKED.value * 1e9),
+        )
+        self.image.warm_up()
+        self.learn.warm_up()
+        return address
+
+
+def serve(packs: Sequence[str], machine: Settings, host: str | None, port: int | None) -> None:
+    backend.choose(machine.device, machine.precision, machine.cuda_graphs)  # refuse before serving
+    page = Page(Lab(packs, machine))
+    page.launch(host, port)
+    page.blocks.block_thread()

@@ -1,0 +1,191 @@
+"""A stream's run as HTML, while it goes on and when it has ended."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from html import escape
+
+import numpy as np
+
+from adapt import export, plots
+from adapt.data.picture import Picture
+from adapt.result import Prediction, Result
+from adapt.run import Run
+from adapt.scoring import Step
+from adapt.ui import markup
+from adapt.ui.markup import box, counted, note, spoken
+
+_SHOWN = 24  # pictures in a gallery
+
+
+def headline(result: Result) -> str:
+    def number(value: str, text: str, kind: str) -> str:
+        return f'<div class="number {kind}"><b>{value}</b><span>{text}</span></div>'
+
+    if result.accuracy is None or result.frozen_accuracy is None:
+        changed = sum(p.prediction != p.frozen_prediction for p in result.predictions)
+        numbers = [number(f"{changed:,}", "answers changed; no labels to score", "after")]
+    elif plots.is_frozen(result):
+        numbers = [number(f"{result.accuracy:.0%}", "right, without adapting", "before")]
+    else:
+        numbers = [
+            number(f"{result.frozen_accuracy:.0%}", "right before", "before"),
+            '<div class="arrow" aria-hidden="true">→</div>',
+            number(f"{result.accuracy:.0%}", "right after adapting", "after"),
+        ]
+    return box("headline", numbers)
+
+
+def progress(text: str, done: float = 0, total: float = 0) -> str:
+    amount = f'value="{done}" max="{total}"' if total else ""
+    bar = f'<progress {amount} aria-label="Progress"></progress>'
+    return f'<div class="run-status" role="status">{bar}<span>{escape(text)}</span></div>'
+
+
+def gradient_caption(result: Result) -> str:
+    norms = {
+        source: np.array([step.gradient_norms.get(source, 0) for step in result.steps])
+        for source in result.steps[-1].gradient_norms
+    }
+    if not norms:
+        return ""
+    ranked = sorted(norms, key=lambda source: norms[source].mean())
+
+    def described(source: str) -> str:
+        agreement = np.mean([step.agreement.get(source, 0) for step in result.steps])
+        return f"{spoken(source)} (mean {norms[source].mean():.2g}; {agreement:.0%} agreement)"
+
+    text = f"Pushed hardest to change: {described(ranked[-1])}."
+    if len(ranked) > 1:
+        text += f" Least: {described(ranked[0])}."
+    overall, third = np.mean(list(norms.values()), 0), len(result.steps) // 3
+    if third > 1 and overall[:third].mean() > 0:
+        change = overall[-third:].mean() / overall[:third].mean() - 1
+        direction = "fell" if change < 0 else "rose"
+        text += f" From the first third to the last, the norms {direction} by {abs(change):.0%}."
+    return text
+
+
+def _trust_caption(result: Result) -> str:
+    trust = result.steps[-1].trust
+    if trust is None:
+        return ""
+    if trust == 0:
+        return (
+            "The last batch was too small or too uniform to learn from safely, "
+            "so its gradients were measured but not applied."
+        )
+    return f"The last batch looked varied enough to be trusted {trust:.0%}."
+
+
+def figures(result: Result, drawings: dict[str, plots.Drawing]) -> dict[str, bytes]:
+    return {name: plots.render(draw(result)) for name, draw in drawings.items()}
+
+
+def plotted(result: Result, pngs: dict[str, bytes]) -> list[str]:
+    captions = {"gradient_norms": gradient_caption(result), "agreement": _trust_caption(result)}
+    return [
+        markup.plot(png, f"Plot of {spoken(name)}", captions.get(name, ""))
+        for name, png in pngs.items()
+    ]
+
+
+def _verdict(answer: str, label: str | None) -> str:
+    if label is None:
+        return escape(spoken(answer))
+    kind, sign = ("right", "✓") if answer == label else ("wrong", "✗")
+    return f'<span class="{kind}">{escape(spoken(answer))} {sign}</span>'
+
+
+def _card(picture: Picture, prediction: Prediction) -> str:
+    text = _verdict(prediction.prediction, prediction.label)
+    if prediction.frozen_prediction != prediction.prediction:
+        text = f"<s>{escape(spoken(prediction.frozen_prediction))}</s> {text}"
+    return (
+        f'<figure class="card">{markup.thumbnail(picture)}<figcaption>{text}</figcaption></figure>'
+    )
+
+
+def gallery(title: str, pairs: Sequence[tuple[Picture, Prediction]], most: int = _SHOWN) -> str:
+    more = f" (the first {most} of them)" if len(pairs) > most else ""
+    cards = box("cards", (_card(*pair) for pair in pairs[:most])) if pairs else ""
+    return f"<h3>{escape(title)}{more}</h3>{cards}"
+
+
+def pairs(steps: Sequence[Step]) -> list[tuple[Picture, Prediction]]:
+    return [pair for s in steps for pair in zip(s.pictures, s.predictions, strict=True)]
+
+
+def votes(result: Result, step: Step) -> str:
+    """A column for each picture of the batch, and a row for each source."""
+    assert step.votes is not None
+
+    def row(heading: str, cells: Sequence[str], kind: str = "") -> str:
+        tail = "".join(f"<td>{cell}</td>" for cell in cells)
+        return f'<tr class="{kind}"><th scope="row">{heading}</th>{tail}</tr>'
+
+    names = [escape(spoken(name)) for name in result.classes]
+    winners = step.probabilities.argmax(1) if step.pseudo_labels is None else step.pseudo_labels
+    rows = [row("", [markup.thumbnail(picture, 64) for picture in step.pictures])]
+    for source, cast in zip(result.sources, step.votes, strict=True):
+        colour, _ = plots.source_style(result.pack_sources, source)
+        cells = [
+            names[vote] if vote == winner else f"<mark>{names[vote]}</mark>"
+            for vote, winner in zip(cast, winners, strict=True)
+        ]
+        swatch = f'<i class="swatch" style="background:{colour}"></i>'
+        rows.append(row(swatch + escape(spoken(source)), cells))
+    if step.pseudo_labels is not None:
+        rows.append(row("pseudo-label", [names[winner] for winner in winners], "sum"))
+    rows.append(row("answer", [_verdict(p.prediction, p.label) for p in step.predictions], "sum"))
+    return (
+        "<h3>How the sources voted on the last batch</h3>"
+        + note("Highlighted votes lost. Scroll sideways for the rest of the batch.")
+        + f'<div class="votes" tabindex="0"><table>{"".join(rows)}</table></div>'
+    )
+
+
+def _changes(result: Result, steps: Sequence[Step]) -> list[str]:
+    every = pairs(steps)
+    fixed = [pair for pair in every if pair[1].is_fixed]
+    broken = [pair for pair in every if pair[1].is_broken]
+    unscored = [pair for pair in every if not pair[1].label]
+    unscored.sort(key=lambda pair: pair[1].prediction == pair[1].frozen_prediction)
+    parts = []
+    if result.accuracy is not None and not plots.is_frozen(result):
+        parts.append(gallery(f"Adaptation fixed {counted(len(fixed), 'picture')}", fixed))
+        parts.append(gallery(f"Adaptation broke {counted(len(broken), 'picture')}", broken))
+    if unscored:
+        parts.append(
+            gallery(f"Answers for {counted(len(unscored), 'unlabelled picture')}", unscored)
+        )
+    return parts
+
+
+def _downloads(result: Result, pngs: dict[str, bytes]) -> str:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as figures_zip:
+        for name, png in pngs.items():
+            figures_zip.writestr(f"{name}.png", png)
+    files = export.tables(result) | {"figures.zip": archive.getvalue()}
+    titles = ("Predictions (CSV)", "The run (JSON)", "Figures (zip)")
+    links = (
+        markup.download(*file, title) for file, title in zip(files.items(), titles, strict=True)
+    )
+    return box("downloads", links)
+
+
+def details(result: Result, run: Run | None, has_ended: bool) -> str:
+    """`run` is None for a saved run, which holds no pictures."""
+    pngs = figures(result, plots.live(result) | (plots.final(result) if has_ended else {}))
+    parts = [box("summary", [headline(result), _downloads(result, pngs) if has_ended else ""])]
+    parts += [note(warning, "warning") for warning in result.warnings]
+    parts.append(box("plots", plotted(result, pngs)))
+    steps = run.steps[: len(result.steps)] if run else []
+    if steps and steps[-1].votes is not None:
+        parts.append(votes(result, steps[-1]))
+    elif steps and not has_ended:
+        parts.append(gallery("The latest pictures", pairs(steps[-8:])[-8:]))
+    if steps and has_ended:
+        parts += _changes(result, steps)
+    return "".join(parts)
