@@ -16,10 +16,14 @@ from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
 from adapt.methods.outcome import Outcome
 from adapt.models.pack import Pack, open_pack
-from adapt.plan import make_plan
+from adapt.plan import Plan, make_plan
 from adapt.result import Result
 from adapt.scoring import Step, score_step, summarise
 from adapt.settings import Settings
+
+# Weights that move this far, in one batch or on one picture, give finite, confident and
+# meaningless answers. The default rates move them at most a tenth as far.
+_WILDEST_MOVEMENT = {"sources": 0.08, "ges": 0.24}
 
 
 def open_target(path: str | Path, pack: Pack, domain: str | None = None) -> TargetSet:
@@ -91,7 +95,7 @@ class Run:
         votes = torch.from_numpy(self._answers.votes(self.models, method.kind, pictures, images))
         before = votes.mean(0)
         outcome = Outcome(before, votes) if method.is_frozen else method.step(self.state, images)
-        refuse_if_diverged(outcome, self.plan.settings)
+        refuse_if_diverged(outcome, self.plan)
         return outcome, before.numpy()
 
 
@@ -101,9 +105,11 @@ def refuse_if_blank(pictures: Sequence[Picture]) -> None:
         raise Refusal(f"{subject} blank, one flat colour, so there is nothing to recognise.")
 
 
-def refuse_if_diverged(outcome: Outcome, settings: Settings) -> None:
+def refuse_if_diverged(outcome: Outcome, plan: Plan) -> None:
+    settings, wildest = plan.settings, _WILDEST_MOVEMENT[plan.method.kind]
     numbers = (outcome.probabilities, outcome.gradient_norms)
-    if all(tensor is None or tensor.isfinite().all() for tensor in numbers):
+    is_finite = all(tensor is None or tensor.isfinite().all() for tensor in numbers)
+    if is_finite and (outcome.movement is None or outcome.movement <= wildest):
         return
     if settings.rate:
         raise Refusal(

@@ -99,7 +99,7 @@ class SingleRun:
 
     def _answer(self, episode: geos.Episode) -> Answer:
         probabilities, feature_map = episode.answer()
-        refuse_if_diverged(Outcome(probabilities), self.plan.settings)
+        refuse_if_diverged(Outcome(probabilities, movement=episode.movement()), self.plan)
         weights = self._model.weights["classifier.weight"][probabilities[0].argmax()]
         evidence = (feature_map[0].float() * weights[:, None, None]).sum(0).relu()
         activation = evidence / evidence.max().clamp_min(1e-6)

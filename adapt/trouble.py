@@ -19,12 +19,11 @@ def signs(adapted: np.ndarray, frozen: np.ndarray, method: Method) -> list[str]:
             f"Predictions are collapsing: recent ones spread over about {now:.1f} classes, "
             f"and the frozen models' over {before:.1f}."
         )
-    surest = frozen.max(1) >= np.median(frozen.max(1))
-    overruled = (adapted.argmax(1) != frozen.argmax(1))[surest].mean()
-    if overruled > 0.4:
+    changed = (adapted.argmax(1) != frozen.argmax(1))[frozen.max(1) > 0.5]
+    if len(changed) >= _LEAST / 2 and (overruled := changed.mean()) > 0.25:
         found.append(
             f"The models have drifted far: they overrule {overruled:.0%} of the frozen models' "
-            "surest recent answers."
+            "confident recent answers."
         )
     if method.needs_mixed_batches and before - 1 < 0.25 * (min(frozen.shape) - 1):
         found.append(

@@ -24,7 +24,7 @@ R = TypeVar("R")
 class Backend:
     device: str = "cpu"
     dtype: torch.dtype = torch.float32  # of convolutions; weights and heads stay in float32
-    winograd: bool = False
+    winograd: bool = False  # and the other rearranged forms of convolution
     graphs: bool = False
 
     @property
@@ -45,8 +45,8 @@ class Backend:
     ) -> Tensor:
         """A padded convolution, in groups when the weight is narrower than the input."""
         x, weight = self.place(x.to(self.dtype)), weight.to(self.dtype)
-        if self.winograd and winograd.pays(x, weight, stride):
-            out = winograd.convolve(x, weight)
+        if self.winograd and (convolve := _quicker_form(x, weight, stride)):
+            out = convolve(x, weight)
             return out if bias is None else out.add_(bias[:, None, None])
         return F.conv2d(
             x,
@@ -73,6 +73,22 @@ class Backend:
     def wait(self) -> None:
         if self.device != "cpu":
             torch.accelerator.synchronize()
+
+
+def _quicker_form(x: Tensor, weight: Tensor, stride: int) -> Callable[..., Tensor] | None:
+    """Measured in float32 on x86. With few channels, oneDNN's direct form is the quickest."""
+    if weight.shape[1:] != (x.shape[1], 3, 3) or stride != 1 or x.shape[1] < 128:
+        return None
+    if x.numel() // x.shape[1] < 0.5 * len(weight):
+        return _as_matrix_product
+    return winograd.convolve if len(x) >= 8 and winograd.fits(x) else None
+
+
+def _as_matrix_product(x: Tensor, weight: Tensor) -> Tensor:
+    """For a few pictures, oneDNN spends longer rearranging a large kernel than applying it."""
+    padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+    patches = padded.unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3).flatten(3)
+    return F.linear(patches, weight.permute(0, 2, 3, 1).flatten(1)).permute(0, 3, 1, 2)
 
 
 @functools.cache

@@ -35,10 +35,8 @@ def _tiling(x: Tensor) -> _Transforms | None:
     return next((tiling for tiling in _TILINGS if x.shape[2] % tiling.rows == 0), None)
 
 
-def pays(x: Tensor, weight: Tensor, stride: int) -> bool:
-    """With fewer channels or pictures, the transforms cost more than the products saved."""
-    fits = weight.shape[1:] == (x.shape[1], 3, 3) and stride == 1 and _tiling(x) is not None
-    return fits and x.shape[1] >= 128 and len(x) >= 8
+def fits(x: Tensor) -> bool:
+    return _tiling(x) is not None
 
 
 def _spread(matrix: Tensor, x: Tensor) -> Tensor:

@@ -13,10 +13,10 @@ from adapt import limits
 from adapt.errors import Refusal
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
-SUFFIXES = frozenset([".jpg", ".jpeg", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff"])
 LONGEST_SIDE = 256  # a little more than the networks see
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
 # Pillow warns at 89 megapixels; limits.MEGAPIXELS decides instead.
 Image.MAX_IMAGE_PIXELS = None
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL")

@@ -1,9 +1,9 @@
 """What the folder names of a set mean: wrappers, domains and classes."""
 
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from adapt.data.entries import Entry
 from adapt.data.names import Vocabulary, fold
@@ -28,6 +28,11 @@ class Place:
     label: str | None  # the class folder, as written
 
 
+def _shared_start(paths: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
+    return tuple(names[0] for names in levels)
+
+
 class Layout:
     """Places every entry, by what the folders of the `pictures` among them show."""
 
@@ -35,7 +40,7 @@ class Layout:
         self, entries: Sequence[Entry], pictures: Sequence[Entry], root: str, classes: Vocabulary
     ) -> None:
         folders = {picture.folders for picture in pictures}
-        self._shared = tuple(os.path.commonprefix(list(folders)))
+        self._shared = _shared_start(folders)
         self.wrappers = (root, *self._shared)
         self._places = {
             path: self._place(path, len(folders) == 1, classes)
@@ -53,7 +58,7 @@ class Layout:
     def _place(self, path: tuple[str, ...], is_flat: bool, classes: Vocabulary) -> Place:
         if is_flat and path == self._shared:  # a class folder by itself, or just an album
             return Place((), self.wrappers[-1] if classes.find(self.wrappers[-1]) else None)
-        inner = path[len(os.path.commonprefix([path, self._shared])) :]
+        inner = path[len(_shared_start([path, self._shared])) :]
         if not inner:
             return Place((), None)
         depths = [depth for depth, name in enumerate(inner) if classes.find(name)]

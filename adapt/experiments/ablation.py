@@ -1,23 +1,19 @@
-"""The default methods with one part taken out, as methods that the benchmarks can name."""
+"""The default methods built up a part at a time, as methods that the benchmarks can name."""
 
 from dataclasses import replace
 from functools import partial
 
 from adapt.methods import METHODS, geos, register, tepla_plus
 from adapt.methods.geos_plus import RECIPE
-from adapt.models import norms
+from adapt.methods.tepla_plus import Parts
 
 _STREAM = {
-    "no-own-statistics": tepla_plus.Parts(own_share=0.0),
-    "no-rebalancing": tepla_plus.Parts(rebalance=False),
-    "no-neighbours": tepla_plus.Parts(neighbours=0),
-    "no-learners": tepla_plus.Parts(learners=False),
-    "no-gate": tepla_plus.Parts(gate=False),
+    "own-statistics": Parts(rebalance=False, neighbours=0, learners=False),
+    "rebalanced": Parts(neighbours=0, learners=False),
+    "neighbours": Parts(learners=False),
+    "no-gate": Parts(gate=False),
 }
-_SINGLE = {
-    "no-own-statistics": replace(RECIPE, backbone_norm=norms.stored),
-    "no-second-view": replace(RECIPE, second_view=False),
-}
+_SINGLE = {"one-view": replace(RECIPE, second_view=False)}  # --iterations 0 takes the steps out
 
 
 def register_variants() -> list[str]:

@@ -54,7 +54,7 @@ def _folders(size: int, total: int = 160) -> Callable[[Pictures, Dice], list[Pic
 
 
 def _ten_times(pictures: Pictures, dice: Dice) -> list[Pictures]:
-    return [_draw(pictures, 32, dice) * 10]
+    return [_draw(pictures, 20, dice) * 10]
 
 
 @dataclass(frozen=True)

@@ -107,12 +107,19 @@ class Ensemble:
         def work(state: Sequence[Tensors], images: Tensor) -> Tensors:
             owns = zip(self.learners, state, strict=False)
             learners = [replace(learner, own=own) for learner, own in owns]
-            return update(learners, images, self.settings, *options, *state[len(learners) :])
+            before = _adapted_values(learners)
+            results = update(learners, images, self.settings, *options, *state[len(learners) :])
+            moved = (_adapted_values(learners) - before).norm(dim=1) / before.norm(dim=1)
+            return results | {"movement": moved.max()}
 
         models = tuple(learner.model for learner in self.learners)
         key = (update, models, self.settings, options)
         state = [*(learner.own for learner in self.learners), *more_state]
         return graphs.call(models[0].backend, key, work, state, images)
+
+
+def _adapted_values(learners: Sequence[Learner]) -> Tensor:
+    return torch.stack([torch.cat([each.own[name] for name in each.names]) for each in learners])
 
 
 def batch_norm_parameters(model: Model) -> tuple[str, ...]:

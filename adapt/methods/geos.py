@@ -31,6 +31,7 @@ class Recipe:
 
     backbone_norm: norms.Norm = norms.stored
     puzzles: int | None = None  # how many of the permutations to pose; None is all
+    learning_layers: tuple[str, ...] = ("aux.", "puzzle.")
     moves_statistics: bool = True  # of the auxiliary block
     second_view: bool = False  # average the answer with that for an enlarged mirror image
 
@@ -56,12 +57,16 @@ def step(state: State, images: Tensor) -> Outcome:
         episode = Episode(replace(state, **inputs[0]), images)  # type: ignore[arg-type]
         for _ in range(state.settings.iterations):
             episode.learn()
-        return {"probabilities": episode.predict()}
+        return {"probabilities": episode.answer()[0], "movement": episode.movement()}
 
     inputs = [{"posed": state.posed}]
     if state.settings.scrambles or state.settings.move_backbone:
         # Random draws cannot be replayed, and a moving backbone cannot be shared.
-        return Outcome(torch.cat([work(inputs, one)["probabilities"] for one in images.split(1)]))
+        results = [work(inputs, one) for one in images.split(1)]
+        movement = torch.stack([result["movement"] for result in results]).max()
+        return Outcome(
+            torch.cat([result["probabilities"] for result in results]), movement=movement
+        )
     key = (state.model, state.settings, state.recipe)
     return Outcome(**graphs.call(state.model.backend, key, work, inputs, images))
 
@@ -73,7 +78,8 @@ class Episode:
         self.state, self.images = state, images
         weights = state.model.weights
         block = [name for name in weights if name.startswith(("aux.", "puzzle."))]
-        self._names = [name for name in block if not name.endswith(norms.STATISTICS)]
+        learning = [name for name in block if name.startswith(state.recipe.learning_layers)]
+        self._names = [name for name in learning if not name.endswith(norms.STATISTICS)]
         self._own = {name: torch.cat([weights[name]] * len(images)) for name in block}
         self._own |= optimisers.fresh(_OPTIMISER, {name: self._own[name] for name in self._names})
         self._seen: Tensors = {}  # the backbone's statistics on the scrambles
@@ -104,9 +110,11 @@ class Episode:
                 self._own[name].lerp_(seen, settings.momentum)
         return scores.detach()
 
-    def predict(self) -> Tensor:
-        """N × C."""
-        return self.answer()[0]
+    def movement(self) -> Tensor:
+        """How far the block's last kernel has moved, over its size: the most of the N."""
+        name = "aux.conv2.weight"
+        source, copies = self.state.model.weights[name], self._own[name].chunk(len(self.images))
+        return torch.stack([copy.dist(source) for copy in copies]).max() / source.norm()
 
     @torch.no_grad()
     def answer(self) -> tuple[Tensor, Tensor]:

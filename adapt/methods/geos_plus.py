@@ -1,8 +1,8 @@
 """GeOS+: the picture's own statistics, a few of its puzzles, and a second look.
 
 A picture's channel statistics carry its style, so mixing them into every BatchNorm layer takes
-some of the style out. The puzzle steps are GeOS's, on fewer scrambles. They leave the auxiliary
-block's running statistics alone: those of scrambles do not suit a whole picture.
+some of the style out. The puzzle steps are GeOS's, on fewer scrambles and the last layer of the
+auxiliary block. They leave its running statistics alone: a scramble's do not suit a whole picture.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,13 @@ from adapt.settings import Settings
 
 __all__ = ["start", "step"]
 
-RECIPE = geos.Recipe(norms.OwnMixedIn(0.1), puzzles=6, moves_statistics=False, second_view=True)
+RECIPE = geos.Recipe(
+    backbone_norm=norms.OwnMixedIn(0.1),
+    puzzles=4,
+    learning_layers=("aux.conv2", "aux.bn2", "puzzle."),
+    moves_statistics=False,
+    second_view=True,
+)
 
 
 def start(models: Sequence[Model], settings: Settings) -> geos.State:

@@ -44,4 +44,6 @@ def descend(
         torch._foreach_add_(scales, _EPSILON)
         torch._foreach_mul_(scales, 1 - _BETAS[0] ** steps)
         directions = list(torch._foreach_div(means, scales))
-    torch._foreach_sub_([own[name] for name in names], torch._foreach_mul(directions, rate))
+    if isinstance(rate, Tensor):
+        directions, rate = list(torch._foreach_mul(directions, rate)), 1.0
+    torch._foreach_add_([own[name] for name in names], directions, alpha=-rate)

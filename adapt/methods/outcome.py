@@ -12,3 +12,4 @@ class Outcome:
     pseudo_labels: Tensor | None = None  # N
     gradient_norms: Tensor | None = None  # S; absent when no step was taken
     trust: Tensor | None = None  # from 0 to 1: how far the stream's statistics were believed
+    movement: Tensor | None = None  # of the adapted weights in this step, over their size

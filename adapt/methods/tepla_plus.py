@@ -31,7 +31,7 @@ PRACTICE = 320  # pictures
 
 @dataclass(frozen=True)
 class Parts:
-    """The method's parts, which `bench ablation` turns off one at a time."""
+    """The method's parts, which adapt/experiments/ablation.py turns off."""
 
     own_share: float = 0.25
     rebalance: bool = True
@@ -62,7 +62,7 @@ def step(state: State, images: Tensor) -> Outcome:
         results = ensemble.apply(_learn, images, memory, anchored, options=(parts, is_trusted))
     else:
         results = _answer(memory, anchored, parts)
-    return Outcome(**results, votes=anchored["votes"], trust=anchored["trust"])
+    return Outcome(**{"votes": anchored["votes"]} | results, trust=anchored["trust"])
 
 
 @torch.no_grad()
@@ -100,11 +100,13 @@ def _learn(
 ) -> Tensors:
     each, trust = learners[0].model.backend.each, anchored["trust"]
     attempts = each(lambda learner: learner.attempt(images, norms.Batch()), learners)
+    votes = anchored["votes"]
     if is_trusted:
         practised = (learners[0].own["steps"] * settings.batch_size / PRACTICE).clamp_max(1)
         say = trust * (LEARNERS_SAY[0] + practised * (LEARNERS_SAY[1] - LEARNERS_SAY[0]))
-        learned = torch.stack([attempt.probabilities for attempt in attempts]).mean(0)
-        memory["learned"].index_copy_(0, anchored["slots"], say * learned)
+        learned = torch.stack([attempt.probabilities for attempt in attempts])
+        memory["learned"].index_copy_(0, anchored["slots"], say * learned.mean(0))
+        votes = votes.lerp(learned, say)
     results = _answer(memory, anchored, parts)
 
     def learn(attempt: Attempt) -> Tensor:
@@ -113,7 +115,7 @@ def _learn(
         boldness = trust * min(1, len(images) / FULL_BATCH) if is_trusted else None
         return attempt.descend(loss, settings, boldness)
 
-    return results | {"gradient_norms": torch.stack(each(learn, attempts))}
+    return results | {"votes": votes, "gradient_norms": torch.stack(each(learn, attempts))}
 
 
 def _answer(memory: Tensors, anchored: Tensors, parts: Parts) -> Tensors:

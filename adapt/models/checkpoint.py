@@ -41,6 +41,8 @@ def read_checkpoint(
             raise Refusal(f"{path.name} holds the unknown tensor {key}.")
         if (shape := tuple(weights[key].shape)) != expected[key]:
             raise Refusal(f"In {path.name}, {key} has shape {shape} and not {expected[key]}.")
+        if not weights[key].sum().isfinite():
+            raise Refusal(f"In {path.name}, {key} holds numbers that are not finite.")
     if kind == "ges":
         read_permutations(path)  # refuses rows that are not permutations
     return {key: weights[key] for key in expected}

@@ -30,8 +30,10 @@ class LearnTab:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         with gr.Row(elem_id="pitch"):
-            inputs.view(f'<p class="sentence">{_SENTENCE}</p>', scale=4)
-            button = gr.Button("Watch it adapt", variant="primary", size="lg", min_width=200)
+            inputs.view(f'<p class="sentence">{_SENTENCE}</p>')
+            button = gr.Button(
+                "Watch it adapt", variant="primary", size="lg", scale=0, min_width=220
+            )
         status = inputs.view(elem_id="learn-status")
         self.view = inputs.choices(self._doodles_by_class(), elem_id="learn-view")
         button.click(self._run, None, [status, self.view], **EVENT)

@@ -112,7 +112,7 @@ class Page:
             server_name=host,
             server_port=port,
             prevent_thread_lock=True,
-            theme=gr.themes.Default(primary_hue="blue", neutral_hue="gray"),
+            theme=_theme(),
             css=(Path(__file__).parent / "page.css").read_text("utf-8"),
             footer_links=["api"],
             run_history=False,
@@ -123,6 +123,19 @@ class Page:
         self.image.warm_up()
         self.learn.warm_up()
         return address
+
+
+def _theme() -> gr.Theme:
+    fonts = ["Segoe UI", "Helvetica Neue", "Arial", "sans-serif"]
+    return gr.themes.Default(primary_hue="blue", neutral_hue="gray", font=fonts).set(
+        # The defaults are too faint for a projector.
+        body_text_color_subdued="*neutral_600",
+        body_text_color_subdued_dark="*neutral_300",
+        block_title_text_color="*body_text_color",
+        block_title_text_weight="600",
+        button_primary_background_fill="#0072b2",
+        button_primary_background_fill_dark="#0072b2",
+    )
 
 
 def serve(packs: Sequence[str], machine: Settings, host: str | None, port: int | None) -> None:

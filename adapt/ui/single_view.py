@@ -86,15 +86,16 @@ def _activation(image: Image.Image, answer: Answer, when: str, classes: Sequence
     return f"<figure>{picture}<figcaption>{text}</figcaption></figure>"
 
 
+def _bar(when: str, share: float) -> str:
+    bar = f'<span class="bar {when.lower()}" style="--share:{share:.3f}"></span>'
+    return f"<td>{bar}{share:.0%}</td>"
+
+
 def _bars(classes: Sequence[str], answers: dict[str, Answer]) -> str:
     highest = np.max([answer.probabilities for answer in answers.values()], 0)
     rows = [f"<tr><td></td>{''.join(f'<th>{when}</th>' for when in answers)}</tr>"]
     for index in sorted(np.argsort(-highest)[:_CLASSES_SHOWN]):
-        cells = (
-            f'<td><span class="bar {when.lower()}" style="--share:{share:.3f}"></span>{share:.0%}</td>'
-            for when, answer in answers.items()
-            for share in [answer.probabilities[index]]
-        )
+        cells = (_bar(when, answer.probabilities[index]) for when, answer in answers.items())
         rows.append(
             f'<tr><th scope="row">{escape(spoken(classes[index]))}</th>{"".join(cells)}</tr>'
         )

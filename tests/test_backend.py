@@ -1,0 +1,119 @@
+"""Arithmetic and graph capture. Needs no Gradio, and no network once the backbone is cached."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from adapt import Refusal
+from adapt.backend import Backend, choose, device, graphs, winograd
+from adapt.methods import METHODS
+from adapt.settings import Settings
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.mark.parametrize("height", [7, 14, 8])
+@pytest.mark.parametrize("convolve", [winograd.convolve, device._as_matrix_product])
+def test_quicker_forms_equal_the_direct_convolution(height, convolve):
+    torch.manual_seed(0)
+    x = torch.randn(3, 16, height, 5, requires_grad=True)
+    weight = (torch.randn(24, 16, 3, 3) / 12).requires_grad_()
+    direct, fast = F.conv2d(x, weight, padding=1), convolve(x, weight)
+    assert_close(fast, direct, atol=1e-3, rtol=0)
+    upstream = torch.randn_like(direct)
+    ours, theirs = (torch.autograd.grad(out, [x, weight], upstream) for out in (fast, direct))
+    assert_close(ours, theirs, atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("has_it", "ceiling", "dtype"),
+    [
+        (True, "DEFAULT", torch.bfloat16),
+        (True, "AVX512_CORE_BF16", torch.bfloat16),
+        (True, "AVX512_CORE", torch.float32),
+        (True, "AVX2", torch.float32),
+        (False, "DEFAULT", torch.float32),
+    ],
+)
+def test_bfloat16_is_never_emulated(monkeypatch, has_it, ceiling, dtype):
+    assert "architecture" in torch.cpu.get_capabilities()
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", ceiling)
+    assert choose("cpu").dtype == dtype
+    assert choose("cpu", "float32") == Backend()
+
+
+def test_devices_are_found_or_refused(monkeypatch):
+    monkeypatch.setattr(device.torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(device.torch.backends.mps, "is_available", lambda: True)
+    assert choose() == Backend("mps")
+    with pytest.raises(Refusal, match="no cuda device"):
+        choose("cuda")
+    with pytest.raises(Refusal, match="CUDA graphs"):
+        choose("cpu", graphs=True)
+
+
+def record_on_cpu(work):
+    """Like a CUDA graph: warms up on the static tensors, and always answers in the same ones."""
+    work()
+    results = work()
+
+    def replay():
+        for name, tensor in work().items():
+            results[name].copy_(tensor)
+
+    return replay, results
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
+def graphed(request, monkeypatch):
+    if request.param == "cpu":
+        monkeypatch.setattr(graphs, "record", record_on_cpu)
+    choose(request.param)
+    graphs._graphs.clear()
+    return Backend(request.param, graphs=True)
+
+
+def answers(pack, backend, name, batches, **settings):
+    method = METHODS[name]
+    model = pack.model(method.kind, "all" if method.kind == "ges" else "sketch", backend)
+    models = [model] if method.kind == "ges" else [model, pack.model("sources", "cartoon", backend)]
+    state = method.start(models, Settings(method=name, rate=method.rate, **settings))
+    outcomes = [method.step(state, backend.place(images)) for images in batches]
+    return torch.cat([outcome.probabilities for outcome in outcomes]).cpu()
+
+
+@pytest.mark.parametrize("name", ["tepla", "tent", "tepla-plus"])
+def test_graphs_with_a_changed_batch_a_short_batch_and_a_restore(pack, emoji, graphed, name):
+    batches = emoji(47, 64).split([16, 16, 6, 6, 3])
+    settings = {"restore": 0.3, "seed": 0}  # this seed restores before the fourth batch
+    eager = answers(pack, replace(graphed, graphs=False), name, batches, **settings)
+    assert_close(answers(pack, graphed, name, batches, **settings), eager, atol=2e-3, rtol=0)
+    assert {shape[0] for _, shape in graphs._graphs} == {16, 6, 3}
+
+
+def test_geos_in_flight_under_graphs(pack, emoji, graphed):
+    eager = answers(pack, replace(graphed, graphs=False), "geos-plus", emoji(4).split(1))
+    assert_close(answers(pack, graphed, "geos-plus", emoji(4).split(2)), eager, atol=2e-3, rtol=0)
+
+
+def test_two_runs_at_once_share_one_graph(pack, emoji, graphed):
+    streams = [half.split(4) for half in emoji(24, 64).split(12)]
+    eager = [answers(pack, replace(graphed, graphs=False), "tepla", s) for s in streams]
+    with ThreadPoolExecutor(2) as threads:
+        together = list(threads.map(lambda s: answers(pack, graphed, "tepla", s), streams))
+    assert_close(together, eager, atol=2e-3, rtol=0)
+    assert len(graphs._graphs) == 1
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["tepla", "tepla-plus", "geos-plus"])
+def test_cuda_agrees_with_the_cpu(pack, emoji, name):
+    batches = emoji(2, 222).split(1) if "geos" in name else emoji(32, 224).split(16)
+    exact = answers(pack, Backend(), name, batches)
+    assert_close(answers(pack, choose("cuda", "float32"), name, batches), exact, atol=1e-2, rtol=0)
+    assert (answers(pack, choose("cuda"), name, batches) - exact).abs().mean() < 0.02

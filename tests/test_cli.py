@@ -1,0 +1,145 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from adapt.cli import main
+from adapt.experiments import cells, streams, tables
+from adapt.experiments.cells import Mark
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_run_prints_one_object_and_needs_no_gradio(make_folder, small_pack, tmp_path):
+    folder, out = make_folder(dog=3, house=2), tmp_path / "out"
+    (folder / "notes.txt").write_text("hello")
+    script = "import sys; sys.modules['gradio'] = None; from adapt.cli import main; main()"
+    flags = [
+        "--pack",
+        small_pack,
+        "--method",
+        "tepla",
+        "--sources",
+        "photo,cartoon",
+        "--batch-size",
+        "3",
+    ]
+    command = [sys.executable, "-c", script, "run", folder, *flags, "--json", "--out", out]
+    result = json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)
+    assert (result["method"], result["sources"], result["images"]) == (
+        "tepla",
+        ["photo", "cartoon"],
+        5,
+    )
+    assert (
+        result["accuracy"] == sum(p["label"] == p["prediction"] for p in result["predictions"]) / 5
+    )
+    assert set(result["predictions"][0]) == {
+        "file",
+        "label",
+        "prediction",
+        "confidence",
+        "frozen_prediction",
+    }
+    assert [list(step["gradient_norms"]) for step in result["steps"]] == [["photo", "cartoon"]] * 2
+    assert result["skipped"] == [{"file": "notes.txt", "reason": "not an image"}]
+    assert json.loads((out / "run.json").read_text()) == result
+    assert len((out / "predictions.csv").read_text().splitlines()) == 6
+    for name in ("accuracy", "gradient_norms", "agreement", "class_accuracy", "confusion"):
+        assert Image.open(out / f"{name}.png").width > 1000
+
+
+def test_without_labels(make_folder, small_pack, tmp_path, capsys):
+    folder = (make_folder(dog=2) / "dog").rename(tmp_path / "holiday")
+    assert main(["run", str(folder), "--pack", small_pack, "--json", "--out", str(tmp_path)]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["accuracy"] is result["frozen_accuracy"] is result["steps"][0]["accuracy"] is None
+    figures = {path.stem for path in tmp_path.glob("*.png")}
+    assert figures == {"confidence", "gradient_norms", "agreement", "class_mix"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run nowhere", "Cannot open"),
+        ("run sample:emoji --method geos --pack pacs-resnet50", "no GeS models"),
+        ("run sample:emoji --batch-size many", "batch_size"),
+        ("run sample:emoji --colour red", "--colour"),
+        ("run sample:emoji --limit 2 --out app.py/x", "app.py"),
+        ("bench streams --kinds odd", "'odd'"),
+    ],
+)
+def test_a_refusal_is_one_line_and_status_2(arguments, words, capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert main(arguments.split()) == 2
+    out, error = capsys.readouterr()
+    assert (out, error.count("\n")) == ("", 1)
+    assert words in error
+
+
+@pytest.fixture
+def bench(make_folder, small_pack, tmp_path, capsys):
+    make_folder("data/cartoon", dog=3, house=3)
+    shutil.copytree(tmp_path / "data/cartoon", tmp_path / "data/moon")
+
+    def run(name, *more):
+        common = [str(tmp_path / "data"), "--pack", small_pack, "--out", str(tmp_path / "cells")]
+        assert main(["bench", name, *common, *more]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_bench_accuracy_resumes(bench, monkeypatch):
+    table = bench("accuracy", "--methods", "average,tepla-plus.no-gate")
+    assert table.startswith("| method | cartoon | moon | mean | held-out 4/5 | predictions |")
+    assert table.strip().endswith("| 12 |")
+    monkeypatch.setattr(cells, "Run", lambda *_: pytest.fail("it ran again"))
+    assert bench("accuracy", "--methods", "average,tepla-plus.no-gate") == table
+    with pytest.raises(pytest.fail.Exception):
+        bench("accuracy", "--methods", "average", "--seed", "1")
+
+
+def test_bench_streams_notices_a_method_that_does_harm(bench, monkeypatch):
+    monkeypatch.setattr("adapt.data.catalogue.SAMPLE_DOMAINS", ("emoji",))
+    rows = bench("streams", "--kinds", "one-class", "--methods", "norm,average").splitlines()
+    assert [row.split("|")[-2].strip() for row in rows if "one-class" in row] == ["MISSED", "met"]
+
+
+def test_stream_kinds_are_what_they_say(pack):
+    import numpy as np
+
+    from adapt.data.catalogue import named_target
+
+    pictures = named_target("sample:doodle", pack.classes).pictures
+    made = {
+        name: [
+            [p.label for p in stream] for stream in kind.streams(pictures, np.random.RandomState(0))
+        ]
+        for name, kind in streams.KINDS.items()
+    }
+    assert {len(set(stream)) for stream in made["one-class"]} == {1}
+    assert {len(set(stream)) for stream in made["two-classes"]} == {2}
+    assert sorted(map(made["imbalanced"][0].count, pack.classes)) == [1] * 6 + [30]
+    assert made["sorted"][0] == sorted(made["sorted"][0])
+    assert {len(stream) for stream in made["folders-of-5"]} == {5}
+    assert made["ten-times"][0] == made["ten-times"][0][:20] * 10
+
+
+def test_paired_intervals():
+    marks = [Mark(str(n), n < 30, 20 <= n < 40) for n in range(100)]  # 20 fixed, 10 broken
+    score = tables.score(marks)
+    assert (score.gain, score.interval) == pytest.approx((10, 196 * (0.3 - 0.1**2) ** 0.5 / 10))
+    assert tables.score(marks * 10).interval == pytest.approx(score.interval)
+
+
+def test_bench_speed_times_both_forms(capsys):
+    assert main(["bench", "speed", "--works", "tepla", "--steps", "1", "--batch-size", "2"]) == 0
+    rows = [row.split("|")[1:-1] for row in capsys.readouterr().out.splitlines()[4:]]
+    assert [row[0].split(",")[0].strip() for row in rows] == ["plain tepla", "tepla", "tepla-plus"]
+    times = [float(row[1].replace(",", "")) for row in rows]
+    assert float(rows[1][2]) == pytest.approx(times[0] / times[1], abs=0.02)
