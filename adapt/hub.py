@@ -15,12 +15,13 @@ from adapt.errors import Refusal
 _bars: weakref.WeakSet["_Bar"] = weakref.WeakSet()
 
 
-class _Bar(tqdm):  # type: ignore[type-arg]
+class _Bar(tqdm):
     """The terminal's progress bar, which the page can read too."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options.pop("name", None)
-        super().__init__(*arguments, **options | {"disable": False})
+        options["disable"] = False  # a disabled bar does not count
+        super().__init__(*arguments, **options)
         _bars.add(self)
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ from adapt.data.catalogue import SAMPLES
 from adapt.ui.lab import Lab
 from adapt.ui.page import Page
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=45_000)
 HORSE = min((SAMPLES / "emoji" / "horse").iterdir())
 
 
@@ -55,7 +55,7 @@ def browser():
 @pytest.fixture
 def visit(server, browser):
     context, problems = browser.new_context(viewport={"width": 1280, "height": 720}), []
-    context.set_default_timeout(90_000)
+    context.set_default_timeout(45_000)
     own = (server.address, "data:", "blob:")
     context.on("request", lambda r: r.url.startswith(own) or problems.append(r.url))
     context.on("weberror", lambda error: problems.append(error.error))

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 
 class _Transforms:
@@ -68,14 +69,15 @@ class _Convolution(torch.autograd.Function):
         inputs, kernels = _spread(t.input, x), _spread(t.kernel, weight)
         inputs[0, :, :, 1:].add_(x[:, :, t.rows - 1 : -1 : t.rows], alpha=t.above)
         inputs[-1, :, :, :-1].add_(x[:, :, t.rows :: t.rows], alpha=t.below)
-        ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, kernels)
+        # The kernels are three times the weight's size, and quick to make again.
+        ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, weight)
         products = [F.conv2d(i, k, padding=(0, 1)) for i, k in zip(inputs, kernels, strict=True)]
         return _gather(t.output, products)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        (inputs, kernels), t = ctx.saved_tensors, ctx.transforms
-        outputs = _spread(t.output, gradients[0])
+        (inputs, weight), t = ctx.saved_tensors, ctx.transforms
+        outputs, kernels = _spread(t.output, gradients[0]), _spread(t.kernel, weight)
         to_x = to_weight = None
         if ctx.needs_input_grad[0]:
             parts = [
@@ -87,7 +89,7 @@ class _Convolution(torch.autograd.Function):
             to_x[:, :, t.rows :: t.rows].add_(parts[-1][:, :, :-1], alpha=t.below)
         if ctx.needs_input_grad[1]:
             parts = [
-                torch.nn.grad.conv2d_weight(i, kernels.shape[1:], o, padding=(0, 1))
+                conv2d_weight(i, kernels.shape[1:], o, padding=(0, 1))
                 for i, o in zip(inputs, outputs, strict=True)
             ]
             to_weight = _gather(t.kernel, parts)

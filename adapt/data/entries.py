@@ -65,7 +65,7 @@ def is_container(path: Path) -> bool:
 
 def single_entry(path: Path) -> Entry:
     head = _head(path)
-    entry = Entry(clean_path(path.name), path.stat().st_size, partial(path.open, "rb"))
+    entry = Entry(clean_path(path.name), path.stat().st_size, partial(_open_binary, path))
     if head.startswith(b"%PDF"):
         raise Refusal(f"{entry.path} is a PDF, not a picture: export its pages as PNG or JPEG.")
     is_movie = head[4:8] == b"ftyp" and head[8:11] in (b"iso", b"mp4", b"qt ", b"M4V", b"3gp")
@@ -133,7 +133,7 @@ def _folder_entries(root: Path) -> Iterator[Entry]:
             yield Entry(clean_path(f"{prefix}/{name}"), size, partial(_open_binary, path))
 
 
-def _open_binary(path: str) -> IO[bytes]:
+def _open_binary(path: str | Path) -> IO[bytes]:
     return open(path, "rb")
 
 

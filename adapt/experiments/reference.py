@@ -63,7 +63,7 @@ class Ges(nn.Module):
 
 def batch_norm_parameters(
     network: nn.Module, kinds: tuple[type, ...] = (nn.BatchNorm1d, nn.BatchNorm2d)
-) -> list[nn.Parameter]:
+) -> list[Tensor]:
     """Freezes everything else."""
     network.requires_grad_(False)
     layers = [layer for layer in network.modules() if isinstance(layer, kinds)]

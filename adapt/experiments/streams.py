@@ -36,7 +36,8 @@ def _two_classes(pictures: Pictures, dice: Dice) -> list[Pictures]:
 
 
 def _imbalanced(pictures: Pictures, dice: Dice) -> list[Pictures]:
-    groups, streams = _classes(pictures, dice), []
+    groups = _classes(pictures, dice)
+    streams: list[Pictures] = []
     for common in sorted(groups, key=lambda group: -min(len(group), 60))[:3]:
         many = _draw(common, 60, dice)
         each = max(1, len(many) // 20)

@@ -40,8 +40,9 @@ class Batch:
         if x.numel() == x.shape[1]:  # one value for each channel has no variance
             return stored(x, weights, layer)
         mean, variance, scale, shift = tensors(weights, layer)
-        running = (mean, variance) if self.momentum else (None, None)
-        return F.batch_norm(x, *running, scale, shift, True, self.momentum, EPSILON)
+        if not self.momentum:  # the running statistics may be the shared ones
+            return F.batch_norm(x, None, None, scale, shift, True, eps=EPSILON)
+        return F.batch_norm(x, mean, variance, scale, shift, True, self.momentum, EPSILON)
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def _control(name: str, field: Mapping[str, Any]) -> Component:
 
 
 class LinkMaker:
-    def __init__(self, controls: set[Component], make: Callable[[Any, gr.Request], Link]) -> None:
+    def __init__(self, controls: set[Any], make: Callable[[Any, gr.Request], Link]) -> None:
         def link(values: dict[Component, Any], request: gr.Request) -> str:
             try:
                 made = make(values, request)

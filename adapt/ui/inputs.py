@@ -69,11 +69,5 @@ def choices(markup: str = "", **options: Any) -> gr.HTML:
 
 
 def view(markup: str = "", js_on_load: str | None = None, **options: Any) -> gr.HTML:
-    # With the default template, the value itself would be read as a Handlebars template.
-    return gr.HTML(
-        markup,
-        html_template="{{{value}}}",
-        js_on_load=js_on_load,
-        apply_default_css=False,
-        **options,
-    )
+    # Keep the default template: Gradio runs whatever a Handlebars one yields as a JS template.
+    return gr.HTML(markup, js_on_load=js_on_load, apply_default_css=False, **options)

@@ -74,7 +74,12 @@ class Scheduler:
     def call(self, work: Callable[[], T]) -> T:
         """One short piece of work, ahead of the streams."""
         results: list[T] = []
-        job = Job((results.append(work()) for _ in range(1)), Priority.SINGLE_PICTURE)
+
+        def once() -> Iterator[None]:
+            results.append(work())
+            yield
+
+        job = Job(once(), Priority.SINGLE_PICTURE)
         self.allow(job, 1)
         self.wait(job)
         if job.refusal:
