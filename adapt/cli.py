@@ -8,13 +8,9 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from adapt import flags
+from adapt import api, flags
 from adapt.errors import Refusal
-from adapt.experiments import commands as bench
-from adapt.methods import METHODS
-from adapt.models.pack import open_pack
 from adapt.result import Result
-from adapt.run import Run, open_target
 
 _LISTED = 20  # predictions or skipped files, in the terminal
 
@@ -24,13 +20,11 @@ class _Parser(argparse.ArgumentParser):
         raise Refusal(f"{message[0].upper()}{message[1:]} (see {self.prog} --help).")
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser("python -m adapt", description="See domain shift, and adapt to it.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    run = commands.add_parser(
-        "run", help="adapt to an image, a folder or a zip", epilog=f"methods: {', '.join(METHODS)}"
-    )
+    run = commands.add_parser("run", help="adapt to an image, a folder or a zip")
     run.add_argument("path", help="an image, a folder, a zip, sample:doodle or pacs:cartoon")
     run.add_argument("--json", action="store_true", help="Print the run as one JSON object.")
     run.add_argument("--out", type=Path, help="Write predictions, the run and figures here.")
@@ -46,13 +40,23 @@ def _parser() -> argparse.ArgumentParser:
     flags.add_settings(serve, flags.MACHINE)
     serve.set_defaults(command=_serve)
 
-    bench.add_commands(commands.add_parser("bench", help="measure accuracy and speed"))
+    benchmarks = commands.add_parser("bench", help="measure accuracy and speed")
+    # These two need PyTorch, whose import would hold up every refusal.
+    if "bench" in arguments[:1]:
+        from adapt.experiments.commands import add_commands
+
+        add_commands(benchmarks)
+    elif "run" in arguments[:1] and {"-h", "--help"} & {*arguments}:
+        from adapt.methods import METHODS
+
+        run.epilog = f"methods: {', '.join(METHODS)}"
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        options = _parser().parse_args(arguments)
+        options = _parser(arguments).parse_args(arguments)
         options.command(options)
     except Refusal as refusal:
         print(_printable(str(refusal)), file=sys.stderr)
@@ -73,9 +77,7 @@ def _serve(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    settings = flags.settings_of(options)
-    pack = open_pack(settings.pack)
-    run = Run(open_target(options.path, pack, settings.domain), settings, pack)
+    run = api.start(options.path, **flags.settings_of(options).changes())
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be
     # The bar waits a moment, so that a quick refusal stays the only line.

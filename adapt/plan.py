@@ -7,6 +7,7 @@ from adapt.data.names import Vocabulary, fold
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
 from adapt.methods import Method
+from adapt.models.loader import load_model
 from adapt.models.networks import Model
 from adapt.models.pack import Pack
 from adapt.settings import Settings
@@ -32,7 +33,9 @@ class Plan:
         settings = self.settings
         chosen = backend.choose(settings.device, settings.precision, settings.cuda_graphs)
         with backend.refusing_out_of_memory():
-            return [self.pack.model(self.method.kind, name, chosen) for name in self.checkpoints]
+            return [
+                load_model(self.pack, self.method.kind, name, chosen) for name in self.checkpoints
+            ]
 
 
 def make_plan(pack: Pack, target: TargetSet, settings: Settings) -> Plan:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,9 +9,9 @@ from torch import Tensor
 
 from adapt import frozen
 from adapt.backend import refusing_out_of_memory
-from adapt.data import catalogue, stream
+from adapt.data import stream
 from adapt.data.picture import Picture
-from adapt.data.target import TargetSet, read_target
+from adapt.data.target import TargetSet
 from adapt.errors import Refusal
 from adapt.methods.outcome import Outcome
 from adapt.models.pack import Pack, open_pack
@@ -24,13 +23,6 @@ from adapt.settings import Settings
 # Weights that move this far, in one batch or on one picture, give finite, confident and
 # meaningless answers. The default rates move them at most a tenth as far.
 _WILDEST_MOVEMENT = {"sources": 0.08, "ges": 0.24}
-
-
-def open_target(path: str | Path, pack: Pack, domain: str | None = None) -> TargetSet:
-    """An image, a folder, a zip, or a name such as sample:doodle or pacs:cartoon."""
-    if isinstance(path, str) and path.startswith(("sample:", "pacs:")):
-        return catalogue.named_target(path, pack.classes)
-    return read_target(path, pack.classes, domain)
 
 
 class Run:

@@ -7,6 +7,7 @@ import adapt  # noqa: F401 - turns telemetry off before Gradio is imported
 from adapt.backend import Backend
 from adapt.data import stream
 from adapt.data.catalogue import SAMPLES, named_target
+from adapt.models.loader import load_model
 from adapt.models.pack import open_pack
 from adapt.paths import WEIGHTS
 
@@ -30,12 +31,12 @@ def small_pack(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sources(pack):
-    return [pack.model("sources", name, Backend()) for name in ("photo", "sketch")]
+    return [load_model(pack, "sources", name, Backend()) for name in ("photo", "sketch")]
 
 
 @pytest.fixture(scope="session")
 def ges(pack):
-    return pack.model("ges", "all", Backend())
+    return load_model(pack, "ges", "all", Backend())
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from adapt import Refusal
 from adapt.backend import Backend, choose, device, graphs, winograd
 from adapt.methods import METHODS
+from adapt.models.loader import load_model
 from adapt.settings import Settings
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -80,8 +81,12 @@ def graphed(request, monkeypatch):
 
 def answers(pack, backend, name, batches, **settings):
     method = METHODS[name]
-    model = pack.model(method.kind, "all" if method.kind == "ges" else "sketch", backend)
-    models = [model] if method.kind == "ges" else [model, pack.model("sources", "cartoon", backend)]
+    model = load_model(pack, method.kind, "all" if method.kind == "ges" else "sketch", backend)
+    models = (
+        [model]
+        if method.kind == "ges"
+        else [model, load_model(pack, "sources", "cartoon", backend)]
+    )
     state = method.start(models, Settings(method=name, rate=method.rate, **settings))
     outcomes = [method.step(state, backend.place(images)) for images in batches]
     return torch.cat([outcome.probabilities for outcome in outcomes]).cpu()

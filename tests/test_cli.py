@@ -81,6 +81,14 @@ def test_a_refusal_is_one_line_and_status_2(arguments, words, capsys, monkeypatc
     assert words in error
 
 
+def test_a_refusal_of_the_input_does_not_wait_for_pytorch(make_folder, monkeypatch):
+    monkeypatch.setenv("SHIFT_LAB_MAX_PICTURES", "1")
+    script = "import sys; sys.modules['torch'] = None; from adapt.cli import main; main()"
+    command = [sys.executable, "-c", script, "run", make_folder(dog=2)]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "over the limit of 1 pictures" in ended.stderr
+
+
 @pytest.fixture
 def bench(make_folder, small_pack, tmp_path, capsys):
     make_folder("data/cartoon", dog=3, house=3)

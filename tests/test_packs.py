@@ -16,6 +16,7 @@ import adapt
 from adapt import Refusal, hub
 from adapt.backend import Backend
 from adapt.data import catalogue
+from adapt.models.loader import load_model
 from adapt.models.pack import bundled_packs, open_pack
 from adapt.paths import WEIGHTS
 
@@ -60,7 +61,7 @@ def rehash(folder):
 
 
 def load_photo(name):
-    return open_pack(name).model("sources", "photo", Backend())
+    return load_model(open_pack(name), "sources", "photo", Backend())
 
 
 def publish(server, folder):
@@ -99,9 +100,9 @@ def test_a_cut_off_download_says_what_to_do_and_can_be_tried_again(copy, local_h
     pack = open_pack("someone/pack")
     local_hub.cuts_off = True
     with pytest.raises(Refusal, match="try again"):
-        pack.model("sources", "photo", Backend())
+        load_model(pack, "sources", "photo", Backend())
     local_hub.cuts_off = False
-    assert pack.model("sources", "photo", Backend()).name == "photo"
+    assert load_model(pack, "sources", "photo", Backend()).name == "photo"
 
 
 def test_a_damaged_cache_is_mended_and_a_wrong_file_refused(local_hub):

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from adapt.backend import Backend
 from adapt.experiments import reference
 from adapt.methods import METHODS
+from adapt.models.loader import load_model
 from adapt.settings import Settings
 
 OPTIMISERS = {
@@ -58,7 +59,7 @@ def test_tepla_follows_its_algorithm_box(sources, emoji, name, optimiser, rate):
 def test_resnet50_follows_it_too(emoji):
     from adapt.models.pack import open_pack
 
-    models = [open_pack("pacs-resnet50").model("sources", "cartoon", Backend())]
+    models = [load_model(open_pack("pacs-resnet50"), "sources", "cartoon", Backend())]
     outcome = started("tepla", models)[1](emoji(4))
     expected, norms = reference.tepla_step(*plain(models), emoji(4))
     # Adam's first step is the gradient's sign, which rounding decides where that is near zero.
@@ -72,7 +73,7 @@ def test_resnet50_follows_it_too(emoji):
     ids=["winograd", "bfloat16"],
 )
 def test_fast_arithmetic_stays_close(pack, sources, emoji, backend, size, tolerance):
-    outcome = started("tepla", [pack.model("sources", "sketch", backend)])[1](emoji(8, size))
+    outcome = started("tepla", [load_model(pack, "sources", "sketch", backend)])[1](emoji(8, size))
     expected, norms = reference.tepla_step(*plain(sources[1:]), emoji(8, size))
     assert_close(outcome.probabilities, expected, atol=tolerance, rtol=0)
     assert_close(outcome.gradient_norms, norms, atol=0, rtol=5 * tolerance)

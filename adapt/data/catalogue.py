@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from adapt import hub
 from adapt.data.entries import Entry
@@ -23,6 +24,13 @@ _PACS_FILE = "data/train-00000-of-00001.parquet"
 _PACS_LABELS = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
 
 NAMES = (*(f"sample:{d}" for d in SAMPLE_DOMAINS), *(f"pacs:{d}" for d in PACS_DOMAINS))
+
+
+def open_target(path: str | Path, classes: tuple[str, ...], domain: str | None = None) -> TargetSet:
+    """An image, a folder, a zip, or a name such as sample:doodle. Not for a visitor's text."""
+    if isinstance(path, str) and path.startswith(("sample:", "pacs:")):
+        return named_target(path, classes)
+    return read_target(path, classes, domain)
 
 
 @functools.lru_cache(len(NAMES))

@@ -4,13 +4,14 @@ import contextlib
 import io
 import mimetypes
 import os
+import posixpath
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path, PurePosixPath
+from functools import cached_property, partial
+from pathlib import Path
 from typing import IO
 
 from pydantic import NonNegativeInt, TypeAdapter
@@ -34,13 +35,13 @@ class Entry:
     size: int
     open: Callable[[], IO[bytes]]
 
-    @property
+    @cached_property
     def folders(self) -> tuple[str, ...]:
         return tuple(self.path.split("/")[:-1])
 
-    @property
+    @cached_property
     def suffix(self) -> str:
-        return PurePosixPath(self.path).suffix.lower()
+        return posixpath.splitext(self.path)[1].lower()
 
     @property
     def is_video(self) -> bool:

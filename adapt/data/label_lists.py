@@ -33,7 +33,7 @@ def may_be_list(entry: Entry) -> bool:
 
 
 def _is_table(entry: Entry) -> bool:
-    return PurePosixPath(entry.path).name.lower() in _TABLES
+    return entry.path.rpartition("/")[2].lower() in _TABLES
 
 
 def read_lists(

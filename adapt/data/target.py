@@ -114,7 +114,7 @@ def _read_single(entry: Entry) -> Picture:
     try:
         return read_picture(entry)
     except Refusal as reason:
-        cause = "it is a video, not a picture" if entry.is_video else reason
+        cause = "it is a video, not a picture" if entry.is_video else str(reason).rstrip(".")
         raise Refusal(f"Cannot use {entry.path}: {cause}.") from None
 
 

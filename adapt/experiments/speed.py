@@ -19,12 +19,14 @@ from tqdm import tqdm
 from adapt import backend, frozen, methods
 from adapt.backend import Backend, measure
 from adapt.data import stream
+from adapt.data.catalogue import open_target
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
 from adapt.experiments import reference, tables
+from adapt.models.loader import load_model
 from adapt.models.pack import open_pack
 from adapt.plan import make_plan
-from adapt.run import Run, open_target
+from adapt.run import Run
 from adapt.settings import Settings
 
 LITERAL_SCRAMBLES = 128
@@ -50,7 +52,7 @@ Steps = Iterator[int]  # each `next` is one step, and gives its number of pictur
 
 def _plain_steps(target: TargetSet, settings: Settings) -> Steps:
     plan = make_plan(open_pack(settings.pack), target, settings)
-    models = [plan.pack.model(plan.method.kind, name, Backend()) for name in plan.checkpoints]
+    models = [load_model(plan.pack, plan.method.kind, name, Backend()) for name in plan.checkpoints]
     is_geos = plan.method.kind == "ges"
     pictures = stream.ordered(target.pictures, settings.order, settings.seed, settings.limit)
     batches = stream.batched(pictures, 1 if is_geos else settings.batch_size)
@@ -91,7 +93,7 @@ def _flops_each(steps_for: Callable[[Settings], Steps], settings: Settings) -> f
 
 
 def _time(path: str, settings: Settings, is_plain: bool) -> Timing:
-    target = open_target(path, open_pack(settings.pack))
+    target = open_target(path, open_pack(settings.pack).classes)
     if len(target.pictures) < (settings.limit or 0):
         raise Refusal(f"This benchmark needs {settings.limit} pictures: give a larger set.")
     answers, frozen_seconds = frozen.Answers(), None

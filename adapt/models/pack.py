@@ -1,22 +1,15 @@
-"""Packs of checkpoints: bundled, in a folder or on the Hub, all through one loader."""
+"""Packs of checkpoints: bundled, in a folder or on the Hub. Opening one needs no PyTorch."""
 
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from adapt import hub
-from adapt.backend import Backend
 from adapt.errors import Refusal
-from adapt.models.checkpoint import read_backbone, read_checkpoint, read_permutations
 from adapt.models.manifest import Checkpoint, Manifest
-from adapt.models.networks import Model
 from adapt.paths import WEIGHTS
 from adapt.validation import validating
 
 MANIFEST = "pack.json"
-
-_loading = threading.Lock()
-_loaded: dict[tuple[object, ...], Model] = {}
 
 
 @dataclass(frozen=True)
@@ -40,32 +33,8 @@ class Pack:
         sizes = self.manifest.preprocessing
         return sizes.source_size if kind == "sources" else sizes.ges_size
 
-    def permutations(self) -> list[list[int]]:
-        """Of the first GeS model, read without loading it or its backbone."""
-        if not self.manifest.ges:
-            raise Refusal(f"The pack {self.name} has no GeS models, so no puzzles: choose another.")
-        return read_permutations(self._verified(next(iter(self.manifest.ges.values()))))
-
-    def model(self, kind: str, name: str, backend: Backend) -> Model:
-        """Loaded once in a process, and shared."""
-        key = (self.folder, self.manifest.model_dump_json(), kind, name, backend)
-        with _loading:
-            if key not in _loaded:
-                _loaded[key] = self._load(kind, name, backend)
-            return _loaded[key]
-
-    def _load(self, kind: str, name: str, backend: Backend) -> Model:
-        base, entry = self.manifest.backbone, self.checkpoints(kind)[name]
-        path = self._verified(entry)
-        imagenet = read_backbone(
-            hub.download(base.repository, "model.safetensors", base.revision, sha256=base.sha256)
-        )
-        weights = read_checkpoint(path, imagenet, kind, base.architecture, len(self.classes))
-        fingerprint = f"{entry.sha256} {base.sha256} {self.manifest.preprocessing}"
-        placed = {key: backend.place(tensor) for key, tensor in weights.items()}
-        return Model(name, fingerprint, self.manifest.preprocessing, placed, backend)
-
-    def _verified(self, entry: Checkpoint) -> Path:
+    def verified(self, entry: Checkpoint) -> Path:
+        """The checkpoint's file, downloaded if need be, with its hash checked."""
         if self.repository:
             return hub.download(self.repository, entry.file, self.folder.name, sha256=entry.sha256)
         path = self.folder / entry.file

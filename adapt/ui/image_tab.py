@@ -14,6 +14,7 @@ from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
 from adapt.links import Link
 from adapt.methods import METHODS
+from adapt.models.loader import load_permutations
 from adapt.models.pack import Pack
 from adapt.settings import UPPER_LIMITS, Settings
 from adapt.single import SingleRun
@@ -166,7 +167,7 @@ class ImageTab:
             if visitor.single is None:
                 single = self.lab.scheduler.call(lambda: self._start(visitor, settings))
                 visitor.single, visitor.single_settings = single, settings
-            count = len(visitor.single.plan.pack.permutations())
+            count = len(load_permutations(visitor.single.plan.pack))
             visitor.permutation = int(event.choice) % count
 
         return self._act(values, request, choose)
@@ -188,7 +189,7 @@ class ImageTab:
         single, chosen, guess = visitor.single, visitor.permutation, ""
         image, permutations = (
             visitor.picture.pictures[0].image(pack.size("ges")),
-            pack.permutations(),
+            load_permutations(pack),
         )
         if single and chosen is not None:
             found = self.lab.scheduler.call(lambda: single.guess(chosen))

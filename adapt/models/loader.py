@@ -1,0 +1,42 @@
+"""The one loader: from any pack to weights on a device."""
+
+import threading
+
+from adapt import hub
+from adapt.backend import Backend
+from adapt.errors import Refusal
+from adapt.models.checkpoint import read_backbone, read_checkpoint, read_permutations
+from adapt.models.networks import Model
+from adapt.models.pack import Pack
+
+_loading = threading.Lock()
+_loaded: dict[tuple[object, ...], Model] = {}
+
+
+def load_model(pack: Pack, kind: str, name: str, backend: Backend) -> Model:
+    """Loaded once in a process, and shared."""
+    key = (pack.folder, pack.manifest.model_dump_json(), kind, name, backend)
+    with _loading:
+        if key not in _loaded:
+            _loaded[key] = _load(pack, kind, name, backend)
+        return _loaded[key]
+
+
+def _load(pack: Pack, kind: str, name: str, backend: Backend) -> Model:
+    base, preprocessing = pack.manifest.backbone, pack.manifest.preprocessing
+    entry = pack.checkpoints(kind)[name]
+    path = pack.verified(entry)
+    imagenet = read_backbone(
+        hub.download(base.repository, "model.safetensors", base.revision, sha256=base.sha256)
+    )
+    weights = read_checkpoint(path, imagenet, kind, base.architecture, len(pack.classes))
+    placed = {key: backend.place(tensor) for key, tensor in weights.items()}
+    fingerprint = f"{entry.sha256} {base.sha256} {preprocessing}"
+    return Model(name, fingerprint, preprocessing, placed, backend)
+
+
+def load_permutations(pack: Pack) -> list[list[int]]:
+    """Of the pack's first GeS model, without loading it or its backbone."""
+    if not pack.manifest.ges:
+        raise Refusal(f"The pack {pack.name} has no GeS models, so no puzzles: choose another.")
+    return read_permutations(pack.verified(next(iter(pack.manifest.ges.values()))))
