@@ -1,6 +1,7 @@
 """Results to matplotlib figures. No pyplot, so no global state."""
 
 import io
+import math
 import threading
 from collections.abc import Callable, Sequence
 
@@ -39,7 +40,7 @@ def plain(text: str) -> str:
     return short.replace("_", " ").replace("$", r"\$")
 
 
-def axes(title: str, x_label: str = "", size: tuple[float, float] = (6.4, 3.7)) -> Axes:
+def axes(title: str, x_label: str = "", size: tuple[float, float] = (6.4, 4)) -> Axes:
     # Fixed margins: a layout engine would draw every live frame twice.
     plot = Figure(size).add_axes((0.12, 0.16, 0.85, 0.73))
     plot.set_title(title, loc="left", size=_FONT + 2, weight="bold")
@@ -53,7 +54,13 @@ def axes(title: str, x_label: str = "", size: tuple[float, float] = (6.4, 3.7)) 
 
 def finish(plot: Axes) -> Figure:
     if plot.get_legend_handles_labels()[0]:
-        plot.legend(fontsize=_FONT - 2, ncols=2, framealpha=0.85, edgecolor="none")
+        # Between the title and the data, where it can hide nothing.
+        box, spacing = plot.get_position(), {"columnspacing": 1, "handlelength": 1.6}
+        plot.set_position((box.x0, box.y0, box.width, box.height - 0.12))
+        plot.set_title(plot.get_title("left"), loc="left", size=_FONT + 2, weight="bold", pad=39)
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0, "labelspacing": 0.1}
+        columns = max(2, math.ceil(len(plot.get_legend_handles_labels()[0]) / 2))
+        plot.legend(fontsize=_FONT - 2, ncols=columns, frameon=False, **place, **spacing)
     assert isinstance(plot.figure, Figure)
     return plot.figure
 
@@ -146,7 +153,7 @@ def gradient_norms(result: Result) -> Figure:
     plot = _by_source(result, "Gradient norm for each source (log scale)", norms)
     plot.set_yscale("log")
     low, high = plot.get_ylim()
-    plot.set_ylim(low / 1.3, high * 2.2)  # room for the legend
+    plot.set_ylim(low / 1.6, high * 1.6)  # so that two ticks are in view
     plot.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
     plot.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     plot.yaxis.set_minor_formatter(NullFormatter())
@@ -189,8 +196,7 @@ def class_accuracy(result: Result) -> Figure:
     frozen, adapted = (m.diagonal()[present] / m.sum(1)[present] for m in (before, after))
     shown = None if is_frozen(result) else adapted
     plot = _bars_by_class("Accuracy by class", classes, frozen, shown)
-    as_shares(plot, 1.2)
-    plot.set_yticks(np.linspace(0, 1, 6))
+    as_shares(plot)
     return finish(plot)
 
 
@@ -201,7 +207,7 @@ def class_mix(result: Result) -> Figure:
     frozen, adapted = shares(_answers(result, True)), shares(_answers(result, False))
     shown = None if is_frozen(result) else adapted
     plot = _bars_by_class("Predicted class mix", result.classes, frozen, shown)
-    as_shares(plot, max(frozen.max(), adapted.max()) * 1.25)
+    as_shares(plot, max(frozen.max(), adapted.max()) * 1.05)
     return finish(plot)
 
 

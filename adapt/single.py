@@ -45,6 +45,7 @@ class SingleRun:
         if self.plan.method.kind != "ges":
             raise Refusal(f"{self.plan.method.name} needs a stream of pictures: use a folder.")
         (self._model,) = models = self.plan.load()
+        self.permutations: list[list[int]] = self._model.weights["permutations"].int().tolist()
         self.iterations = 0
         self.losses: list[float] = []  # before the first step and after each, on the posed puzzles
         self.solved: list[float] = []

@@ -115,6 +115,25 @@ def test_two_runs_at_once_share_one_graph(pack, emoji, graphed):
     assert len(graphs._graphs) == 1
 
 
+@pytest.mark.parametrize("name", ["tepla", "tent", "tepla-plus", "geos"])
+def test_graphed_work_never_reads_its_tensors_or_leaves_the_device(pack, name, monkeypatch):
+    """Either would break a capture, and either fails on tensors that have no data."""
+    method, backend, calls = METHODS[name], Backend("meta", torch.bfloat16), []
+
+    def call(backend, key, work, state, images):
+        calls.append(work(state, images))
+        return calls[-1] | ({"trust": torch.ones(())} if "trust" in calls[-1] else {})
+
+    monkeypatch.setattr(graphs, "call", call)
+    model = load_model(pack, method.kind, "all" if method.kind == "ges" else "photo", backend)
+    state = method.start([model], Settings(method=name, rate=1e-3, iterations=1))
+    assert method.step(state, torch.empty(2, 3, 96, 96, device="meta")).probabilities.shape == (
+        2,
+        7,
+    )
+    assert all(tensor.is_meta for results in calls for tensor in results.values())
+
+
 @needs_cuda
 @pytest.mark.parametrize("name", ["tepla", "tepla-plus", "geos-plus"])
 def test_cuda_agrees_with_the_cpu(pack, emoji, name):

@@ -135,7 +135,7 @@ def test_stream_kinds_are_what_they_say(pack):
     assert sorted(map(made["imbalanced"][0].count, pack.classes)) == [1] * 6 + [30]
     assert made["sorted"][0] == sorted(made["sorted"][0])
     assert {len(stream) for stream in made["folders-of-5"]} == {5}
-    assert made["ten-times"][0] == made["ten-times"][0][:20] * 10
+    assert made["ten-times"][0] == made["ten-times"][0][:16] * 10
 
 
 def test_paired_intervals():

@@ -44,8 +44,8 @@ def _spread(matrix: Tensor, x: Tensor) -> Tensor:
     """(N, C, tiles × rows, W) -> (points, N, C, tiles, W), channels last."""
     count, channels, _, width = x.shape
     tiles = x.permute(0, 2, 3, 1).reshape(-1, matrix.shape[1], width * channels)
-    points = x.new_empty(len(matrix), len(tiles), width * channels)
-    torch.bmm(matrix.expand(len(tiles), -1, -1), tiles, out=points.transpose(0, 1))
+    # One product: a batched one into a strided result would run tile by tile, on one thread.
+    points = matrix @ tiles.transpose(0, 1).flatten(1)
     return points.view(len(matrix), count, -1, width, channels).permute(0, 1, 4, 2, 3)
 
 

@@ -50,12 +50,12 @@ def _sorted(pictures: Pictures, dice: Dice) -> list[Pictures]:
     return [sorted(_draw(pictures, 256, dice), key=lambda picture: str(picture.label))]
 
 
-def _folders(size: int, total: int = 160) -> Callable[[Pictures, Dice], list[Pictures]]:
+def _folders(size: int, total: int = 170) -> Callable[[Pictures, Dice], list[Pictures]]:
     return lambda pictures, dice: batched(_draw(pictures, total, dice), size)
 
 
 def _ten_times(pictures: Pictures, dice: Dice) -> list[Pictures]:
-    return [_draw(pictures, 20, dice) * 10]
+    return [_draw(pictures, 16, dice) * 10]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ KINDS = {
     "folders-of-2": Kind(_folders(2)),
     "folders-of-5": Kind(_folders(5)),
     "folders-of-20": Kind(_folders(20)),
-    "batch-size-1": Kind(_folders(160), {"batch_size": 1}),
+    "batch-size-1": Kind(_folders(170), {"batch_size": 1}),
     "own-domain": Kind(_folders(256, 256), with_own_source=True),
     "four-domains": Kind(_folders(96, 96), then_other_domains=True),
     "ten-times": Kind(_ten_times),

@@ -11,6 +11,7 @@ from adapt.models.pack import Pack
 
 _loading = threading.Lock()
 _loaded: dict[tuple[object, ...], Model] = {}
+_permutations: dict[str, list[list[int]]] = {}
 
 
 def load_model(pack: Pack, kind: str, name: str, backend: Backend) -> Model:
@@ -39,4 +40,7 @@ def load_permutations(pack: Pack) -> list[list[int]]:
     """Of the pack's first GeS model, without loading it or its backbone."""
     if not pack.manifest.ges:
         raise Refusal(f"The pack {pack.name} has no GeS models, so no puzzles: choose another.")
-    return read_permutations(pack.verified(next(iter(pack.manifest.ges.values()))))
+    entry = next(iter(pack.manifest.ges.values()))
+    if entry.sha256 not in _permutations:
+        _permutations[entry.sha256] = read_permutations(pack.verified(entry))
+    return _permutations[entry.sha256]

@@ -13,7 +13,8 @@ from adapt.data import catalogue
 from adapt.data.layout import SeveralDomains
 from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
-from adapt.plan import own_domains, source_names
+from adapt.plan import make_plan, source_names
+from adapt.settings import Settings
 from adapt.ui import inputs, markup, stream_view, target_view
 from adapt.ui.controls import Controls
 from adapt.ui.lab import Lab, Visitor
@@ -141,13 +142,17 @@ class FolderInput:
 
     def _default_sources(self, visitor: Visitor, values: Values) -> Values:
         pack = self.lab.pack(values[self.controls["pack"]])
-        visitor.kind = kind = methods.find(values[self.controls["method"]]).kind
-        names = source_names(pack, kind)
-        own = own_domains(pack, kind, visitor.target) if visitor.target else ()
+        method = methods.find(values[self.controls["method"]])
+        visitor.kind = method.kind
+        names = used = source_names(pack, method.kind)
+        own: tuple[str, ...] = ()
+        if names and visitor.target:
+            plan = make_plan(pack, visitor.target, Settings(method=method.name))
+            used, own = plan.sources, plan.left_out
         undo = f"Left out {markup.listed(own)}: it was trained on this very domain. Tick to undo."
         update = gr.update(
             choices=[(markup.spoken(name), name) for name in names],
-            value=[name for name in names if name not in own],
+            value=list(used),
             info=markup.as_plain_markdown(undo) if own else _SOURCES_INFO,
         )
         return {self.sources: update}

@@ -66,10 +66,11 @@ class ImageTab:
                 self.puzzles = inputs.choices(elem_id="image-puzzles")
                 self.guess = inputs.view(elem_id="image-guess")
                 self.progress = inputs.view(elem_id="image-progress")
-        self.outputs = [self.notice, self.answers, self.puzzles, self.guess, self.progress]
+        self.outputs = [self.notice, self.answers, self.puzzles, self.guess]
 
         def on(event: Callable[..., Any], handler: Callable[..., Values], *more: Component) -> None:
-            event(handler, self.controls.components | set(more), self.outputs, **EVENT)
+            shown = event(handler, self.controls.components | set(more), self.outputs, **EVENT)
+            shown.then(self._plot, None, self.progress, **EVENT)  # the answer need not wait for it
 
         on(samples.select, self._choose_sample)
         on(self.puzzles.select, self._choose_puzzle)
@@ -151,7 +152,8 @@ class ImageTab:
                 single = self._start(visitor, settings)
             steps = settings.iterations if afresh else 1
             UPPER_LIMITS["iterations"].check(single.iterations + steps, "One more step")
-            visitor.single_settings = None  # if this fails, the next step starts afresh
+            if single is visitor.single:
+                visitor.single = None  # if this step fails, the next starts afresh
             single.advance(steps)
             visitor.single, visitor.single_settings = single, settings
 
@@ -167,7 +169,7 @@ class ImageTab:
             if visitor.single is None:
                 single = self.lab.scheduler.call(lambda: self._start(visitor, settings))
                 visitor.single, visitor.single_settings = single, settings
-            count = len(load_permutations(visitor.single.plan.pack))
+            count = len(visitor.single.permutations)
             visitor.permutation = int(event.choice) % count
 
         return self._act(values, request, choose)
@@ -184,13 +186,14 @@ class ImageTab:
         except Refusal as refusal:
             return {self.notice: markup.refusal(refusal)}
 
+    def _plot(self, request: gr.Request) -> str:
+        return single_view.progress(self.lab.visitor(request.session_hash).single)
+
     def _view(self, visitor: Visitor, pack: Pack) -> Values:
         assert visitor.picture is not None
         single, chosen, guess = visitor.single, visitor.permutation, ""
-        image, permutations = (
-            visitor.picture.pictures[0].image(pack.size("ges")),
-            load_permutations(pack),
-        )
+        image = visitor.picture.pictures[0].image(pack.size("ges"))
+        permutations = single.permutations if single else load_permutations(pack)
         if single and chosen is not None:
             found = self.lab.scheduler.call(lambda: single.guess(chosen))
             guess = single_view.guess(image, permutations, chosen, found)
@@ -200,5 +203,4 @@ class ImageTab:
             self.answers: single_view.answers(image, single, pack.classes),
             self.puzzles: single_view.puzzles(image, permutations, posed, chosen),
             self.guess: guess,
-            self.progress: single_view.progress(single),
         }

@@ -117,7 +117,8 @@ class Lab:
     def visitor(self, session: str | None) -> Visitor:
         now = time.monotonic()
         for key, other in list(self._visitors.items()):
-            if now - other.last_seen > KEEP_SECONDS and key != session:
+            is_waiting = any(stream.is_busy for stream in list(other.streams.values()))
+            if now - other.last_seen > KEEP_SECONDS and key != session and not is_waiting:
                 self.leave(key)
         visitor = self._visitors.setdefault(session, Visitor(last_seen=now))
         visitor.last_seen = now

@@ -20,6 +20,7 @@ from adapt.ui.watching import watch
 
 TAB = "learn"
 _PACK = Settings().pack  # the doodles are of its classes, whatever else the operator offers
+_BATCH = 16
 _SENTENCE = (
     "This computer learned seven things from photos, paintings, cartoons and sketches: "
     "watch it get better at these doodles without being told a single answer."
@@ -30,7 +31,7 @@ class LearnTab:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         with gr.Row(elem_id="pitch"):
-            inputs.view(f'<p class="sentence">{_SENTENCE}</p>')
+            inputs.view(f'<p class="sentence">{_SENTENCE}</p>', min_width=300)
             button = gr.Button(
                 "Watch it adapt", variant="primary", size="lg", scale=0, min_width=220
             )
@@ -39,16 +40,17 @@ class LearnTab:
         button.click(self._run, None, [status, self.view], **EVENT)
 
     def warm_up(self) -> None:
-        """Loads the models and takes the frozen answers, in whatever time visitors leave free."""
-        pack = self.lab.pack(_PACK)
-        doodles = Stream(self._doodles(), self._settings(method="average"), pack, Priority.WARM_UP)
-        self.lab.scheduler.allow(doodles)
+        """Loads the models and takes the frozen answers, in steps that a click soon interrupts."""
+        frozen = self._settings(method="average", batch_size=_BATCH // 2)
+        stream = Stream(self._doodles(), frozen, self.lab.pack(_PACK), Priority.WARM_UP)
+        self.lab.scheduler.allow(stream)
 
     def _doodles(self) -> TargetSet:
         return catalogue.named_target("sample:doodle", self.lab.pack(_PACK).classes)
 
     def _settings(self, **more: Any) -> Settings:
-        return self.lab.settings({"pack": _PACK, "batch_size": 16, **more})
+        shown = {"pack": _PACK, "batch_size": _BATCH, "skip_unused_gradients": True}  # none drawn
+        return self.lab.settings(shown | more)
 
     def _doodles_by_class(self) -> str:
         columns = []
@@ -79,10 +81,10 @@ def _draw(result: Result, run: Run, has_ended: bool) -> str:
         return markup.box("halves", [left, markup.box("half", right)])
     fixed = [pair for pair in stream_view.pairs(run.steps) if pair[1].is_fixed]
     broken = sum(prediction.is_broken for prediction in result.predictions)
-    title = f"It fixed {markup.counted(len(fixed), 'doodle')} and spoiled {broken}"
+    title = f"It spoiled {markup.counted(broken, 'answer')} and fixed {len(fixed)}, such as these"
     invitation = """<div class="invitation"><b>Now try your own.</b>
         <button class="pick" data-choice="draw">Draw something</button>
         <button class="pick" data-choice="upload">Upload a picture</button>
         <button class="pick" data-choice="folder">Upload a folder</button></div>"""
-    right = [stream_view.gallery(title, fixed, 12), invitation]
+    right = [stream_view.gallery(title, fixed[:12]), invitation]
     return markup.box("halves", [left, markup.box("half", right)])

@@ -21,8 +21,7 @@ from adapt.ui.scheduler import Priority
 _SWEEP_SECONDS = 300
 _FOOTER = (
     "Your pictures go only to the computer that serves this page, which deletes them about an hour "
-    "later. Doodles: The Quick, Draw! Dataset, Google (CC BY 4.0). Emoji and clip art: see "
-    "assets/samples/credits.csv. The samples are model-labelled."
+    "later. Doodles: Google's Quick, Draw! (CC BY 4.0); all credits are in assets/samples."
 )
 
 

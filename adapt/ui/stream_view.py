@@ -36,9 +36,8 @@ def headline(result: Result) -> str:
     return box("headline", numbers)
 
 
-def progress(text: str, done: float = 0, total: float = 0) -> str:
-    amount = f'value="{done}" max="{total}"' if total else ""
-    bar = f'<progress {amount} aria-label="Progress"></progress>'
+def progress(text: str, done: float = 0, total: float = 1) -> str:
+    bar = f'<progress value="{done}" max="{total}" aria-label="Progress"></progress>'
     return f'<div class="run-status" role="status">{bar}<span>{escape(text)}</span></div>'
 
 
@@ -106,9 +105,9 @@ def _card(picture: Picture, prediction: Prediction) -> str:
     )
 
 
-def gallery(title: str, pairs: Sequence[tuple[Picture, Prediction]], most: int = _SHOWN) -> str:
-    more = f" (the first {most} of them)" if len(pairs) > most else ""
-    cards = box("cards", (_card(*pair) for pair in pairs[:most])) if pairs else ""
+def gallery(title: str, pairs: Sequence[tuple[Picture, Prediction]]) -> str:
+    more = f" (the first {_SHOWN} of them)" if len(pairs) > _SHOWN else ""
+    cards = box("cards", (_card(*pair) for pair in pairs[:_SHOWN])) if pairs else ""
     return f"<h3>{escape(title)}{more}</h3>{cards}"
 
 
