@@ -55,12 +55,18 @@ def axes(title: str, x_label: str = "", size: tuple[float, float] = (6.4, 4)) ->
 def finish(plot: Axes) -> Figure:
     if plot.get_legend_handles_labels()[0]:
         # Between the title and the data, where it can hide nothing.
-        box, spacing = plot.get_position(), {"columnspacing": 1, "handlelength": 1.6}
+        box = plot.get_position()
         plot.set_position((box.x0, box.y0, box.width, box.height - 0.12))
         plot.set_title(plot.get_title("left"), loc="left", size=_FONT + 2, weight="bold", pad=39)
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0, "labelspacing": 0.1}
-        columns = max(2, math.ceil(len(plot.get_legend_handles_labels()[0]) / 2))
-        plot.legend(fontsize=_FONT - 2, ncols=columns, frameon=False, **place, **spacing)
+        plot.legend(
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=max(2, math.ceil(len(plot.get_legend_handles_labels()[0]) / 2)),
+            fontsize=_FONT - 2,
+            frameon=False,
+            borderpad=0,
+            labelspacing=0.1,
+        )
     assert isinstance(plot.figure, Figure)
     return plot.figure
 
