@@ -31,7 +31,7 @@ class LearnTab:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         with gr.Row(elem_id="pitch"):
-            inputs.view(f'<p class="sentence">{_SENTENCE}</p>', min_width=300)
+            inputs.view(f'<p class="sentence">{_SENTENCE}</p>')
             button = gr.Button(
                 "Watch it adapt", variant="primary", size="lg", scale=0, min_width=220
             )
