@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from adapt import api, flags
+from adapt import api, flags, publishing
 from adapt.errors import Refusal
-from adapt.result import Result
-
-_LISTED = 20  # predictions or skipped files, in the terminal
+from adapt.files import write_whole
+from adapt.result import Result, read_saved_run
+from adapt.settings import Settings, items, schema
+from adapt.teaching import commands as teaching
+from adapt.terminal import printable, summary
+from adapt.training import command as training
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,6 +35,13 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     flags.add_settings(run)
     run.set_defaults(command=_run)
 
+    race = commands.add_parser("race", help="several methods, or saved runs, on one plot")
+    race.add_argument("paths", nargs="+", metavar="PATH", help="as for run, or saved runs (.json)")
+    race.add_argument("--methods", type=items, default="average,norm,tent,tepla,tepla-plus")
+    race.add_argument("--out", type=Path, help="Write the plot here, as race.png.")
+    flags.add_settings(race, schema().keys() - {"method"})
+    race.set_defaults(command=_race)
+
     serve = commands.add_parser("serve", help="start the page")
     serve.add_argument("--host", help="Default: GRADIO_SERVER_NAME, or 127.0.0.1.")
     serve.add_argument("--port", type=int, help="Default: GRADIO_SERVER_PORT, or 7860.")
@@ -39,6 +50,14 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     )
     flags.add_settings(serve, flags.MACHINE)
     serve.set_defaults(command=_serve)
+
+    training.add_arguments(commands.add_parser("train", help="make a pack from your own classes"))
+
+    teaching.add_lesson_commands(
+        commands.add_parser("lessons", help="check or prepare the lessons")
+    )
+    teaching.add_mark_arguments(commands.add_parser("mark", help="a folder of saved runs as a CSV"))
+    publishing.add_commands(commands.add_parser("publish", help="a pack or the Space, to the Hub"))
 
     benchmarks = commands.add_parser("bench", help="measure accuracy and speed")
     # These two need PyTorch, whose import would hold up every refusal.
@@ -57,9 +76,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         options = _parser(arguments).parse_args(arguments)
-        options.command(options)
+        return options.command(options) or 0
     except Refusal as refusal:
-        print(_printable(str(refusal)), file=sys.stderr)
+        print(printable(str(refusal)), file=sys.stderr)
         return 2
     except OSError as error:
         cause = f"Cannot use {error.filename}: {error.strerror}." if error.filename else error
@@ -67,59 +86,54 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    return 0
 
 
 def _serve(options: argparse.Namespace) -> None:
     from adapt.ui.page import serve  # nothing else may need Gradio
 
-    serve(options.pack, flags.settings_of(options, flags.MACHINE), options.host, options.port)
+    packs = options.pack or items(os.environ.get(publishing.PACK, ""))
+    machine, password = (
+        flags.settings_of(options, flags.MACHINE),
+        os.environ.get(publishing.PASSWORD),
+    )
+    serve(packs, machine, options.host, options.port, password)
 
 
-def _run(options: argparse.Namespace) -> None:
-    run = api.start(options.path, **flags.settings_of(options).changes())
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be
+def _finish(path: str, settings: Settings, out: Path | None) -> Result:
+    run = api.start(path, **settings.changes())
+    if out:
+        out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be
     # The bar waits a moment, so that a quick refusal stays the only line.
     with tqdm(desc=run.plan.method.name, total=len(run.pictures), unit="picture", delay=1) as bar:
         for step in run:
             bar.update(len(step.pictures))
-    result = run.finish()
-    print(result.model_dump_json(ensure_ascii=True) if options.json else _summary(result))
+    return run.result()
+
+
+def _race(options: argparse.Namespace) -> None:
+    from adapt import plots, race  # matplotlib is slow to import
+
+    if all(path.lower().endswith(".json") for path in options.paths):
+        results = [read_saved_run(Path(path).read_bytes()) for path in options.paths]
+    elif len(options.paths) == 1:
+        entrants = race.entrants(flags.settings_of(options), options.methods)
+        results = [_finish(options.paths[0], settings, options.out) for settings in entrants]
+    else:
+        raise Refusal("Give one set of pictures, or several saved runs.")
+    if not all(race.share_a_stream(results[0], other) for other in results):
+        raise Refusal("These runs did not meet the same pictures in the same order.")
+    for name, result in (named := race.named(results)).items():
+        score = "no labels" if result.accuracy is None else f"{result.accuracy:.1%}"
+        print(printable(f"{name}: {score}, {result.seconds:.1f} s"))
+    if options.out:
+        write_whole(options.out / "race.png", plots.render(race.figure(named), dpi=200))
+
+
+def _run(options: argparse.Namespace) -> None:
+    result = _finish(options.path, flags.settings_of(options), options.out)
+    print(result.model_dump_json(ensure_ascii=True) if options.json else summary(result))
     if options.out:
         from adapt import export  # matplotlib is slow to import
 
         for name, data in (export.tables(result) | export.figures(result)).items():
             (options.out / name).write_bytes(data)
-
-
-def _summary(result: Result) -> str:
-    lines = [
-        f"{p.file}: {p.prediction} ({p.confidence:.0%}); frozen: {p.frozen_prediction}"
-        for p in result.predictions[:_LISTED]
-    ]
-    if result.images > _LISTED:
-        lines.append(f"... and {result.images - _LISTED} more; --json or --out gives them all.")
-    lines += [f"Skipped {s.file}: {s.reason}" for s in result.skipped[:_LISTED]]
-    if len(result.skipped) > _LISTED:
-        lines.append(f"... and {len(result.skipped) - _LISTED} more skipped.")
-    if result.unknown_labels:
-        names = ", ".join(result.unknown_labels)
-        lines.append(f"Not classes of the pack, so left out of accuracy (see --labels): {names}")
-    if result.left_out_sources:
-        names = ", ".join(result.left_out_sources)
-        lines.append(f"Left out, as the target's own domain (see --sources): {names}")
-    lines += result.warnings
-    lines.append(
-        f"{result.method} from {', '.join(result.sources)}: "
-        f"{result.images} picture{'s' * (result.images > 1)} in {result.seconds:.1f} s "
-        f"on {result.device}"
-    )
-    if result.accuracy is not None:
-        lines.append(f"Accuracy {result.accuracy:.1%}; frozen {result.frozen_accuracy:.1%}")
-    return "\n".join(map(_printable, lines))
-
-
-def _printable(text: str) -> str:
-    """A file's name must not reach the terminal as control codes."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -18,10 +18,14 @@ _KEPT = 200_000  # answers; about 50 MB
 
 
 class Answers:
-    """Kept in memory, or in a file that benchmarks can resume from."""
+    """Kept in memory, or in a file that benchmarks can resume from.
+
+    The last digits of an answer depend on the size of its batch. In memory, where visitors share
+    them, answers are therefore kept by that size too, and no run can change another's result.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._is_exact = threading.Lock(), path is None
         self._table = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
         self._table.execute("CREATE TABLE IF NOT EXISTS answers (key TEXT UNIQUE, answer BLOB)")
 
@@ -34,13 +38,15 @@ class Answers:
     def _probabilities(
         self, model: Model, kind: str, pictures: Sequence[Picture], images: Tensor
     ) -> np.ndarray:
-        keys = [_identity(model) + picture.digest for picture in pictures]
+        size = f" of {len(pictures)}" if self._is_exact else ""
+        keys = [_identity(model) + picture.digest + size for picture in pictures]
         query = f"SELECT * FROM answers WHERE key IN ({','.join('?' * len(keys))})"
         with self._lock:
             known = dict(self._table.execute(query, keys))
         if missing := {key: index for index, key in enumerate(keys) if key not in known}:
-            rows = FROZEN[kind].step([model], images[list(missing.values())]).probabilities
-            new = {key: row.tobytes() for key, row in zip(missing, rows.cpu().numpy(), strict=True)}
+            needed = list(range(len(keys)) if self._is_exact else missing.values())
+            rows = FROZEN[kind].step([model], images[needed]).probabilities.cpu().numpy()
+            new = {keys[index]: row.tobytes() for index, row in zip(needed, rows, strict=True)}
             with self._lock, self._table as table:
                 table.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?)", new.items())
                 newest = "(SELECT MAX(rowid) FROM answers)"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode
 
 from adapt.errors import Refusal
-from adapt.settings import Settings, parse, schema
+from adapt.settings import Settings, items, parse, schema
 from adapt.validation import check_format
 
 FORMAT = 1
-TABS = ("learn", "image", "folder")
-_LISTS = ("sources", "labels")  # written as JSON, since their names may hold commas
+TABS = ("learn", "image", "folder", "class")
+_LISTS = ("sources", "labels", "joins")  # written as JSON, since their names may hold commas
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,25 @@ class Link:
     tab: str
     data: str | None
     settings: Settings
+    race: tuple[str, ...] = ()  # further methods
+    lesson: str | None = None
+    pick: tuple[int, ...] = ()  # for each of the lesson's controls, the number of its choice
+    room: str | None = None
 
     def query(self) -> str:
         changed = {
             name: json.dumps(value) if name in _LISTS else value
             for name, value in self.settings.changes().items()
         }
-        data = {"data": self.data} if self.data else {}
-        return urlencode({"v": FORMAT, "tab": self.tab, **data, **changed}, safe=":/")
+        more = {
+            "data": self.data,
+            "race": ",".join(self.race),
+            "lesson": self.lesson,
+            "pick": ",".join(map(str, self.pick)),
+            "room": self.room,
+        }
+        given = {name: value for name, value in more.items() if value}
+        return urlencode({"v": FORMAT, "tab": self.tab, **given, **changed}, safe=":/,")
 
 
 def read_link(query: str) -> Link | None:
@@ -34,7 +45,7 @@ def read_link(query: str) -> Link | None:
     if "tab" not in fields:
         return None
     version = str(fields.get("v", FORMAT))
-    if not (version.isascii() and version.isdigit() and len(version) < 10):
+    if not _is_number(version):
         raise Refusal("This link is damaged: its format version is not a number.")
     check_format(int(version), FORMAT, "This link")
     if fields["tab"] not in TABS:
@@ -46,4 +57,16 @@ def read_link(query: str) -> Link | None:
             except (ValueError, RecursionError):
                 raise Refusal(f"This link is damaged: its {name} are cut off.") from None
     settings = parse({name: fields[name] for name in schema() if name in fields})
-    return Link(str(fields["tab"]), str(fields.get("data", "")) or None, settings)
+    data, race, lesson, pick, room = (
+        str(fields.get(name, "")) for name in ("data", "race", "lesson", "pick", "room")
+    )
+    if not all(map(_is_number, items(pick))):
+        raise Refusal("This link is damaged: its picks are not numbers.")
+    picks, tab = tuple(map(int, items(pick))), str(fields["tab"])
+    return Link(
+        tab, data or None, settings, tuple(items(race)), lesson or None, picks, room or None
+    )
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 10

@@ -29,9 +29,24 @@ class Plan:
     def size(self) -> int:
         return self.pack.size(self.method.kind)
 
-    def load(self) -> list[Model]:
+    def identity(self) -> list[object]:
+        """All of the pack and the settings that a result depends on, wherever the pack lies."""
+        manifest, entries = self.pack.manifest, self.pack.checkpoints(self.method.kind)
+        return [
+            [(name, entries[name].sha256) for name in self.checkpoints],
+            [manifest.classes, manifest.backbone.sha256, manifest.preprocessing.model_dump()],
+            replace(self.settings, pack=Settings().pack).changes(),
+        ]
+
+    def checkpoints_at(self, batch: int) -> tuple[str, ...]:
+        """Those that have joined by this batch, in the order of joining."""
+        joins = dict(self.settings.joins)
+        present = [name for name in self.checkpoints if joins.get(name, 0) <= batch]
+        return tuple(sorted(present, key=lambda name: joins.get(name, 0)))
+
+    def load(self, chosen: backend.Backend | None = None) -> list[Model]:
         settings = self.settings
-        chosen = backend.choose(settings.device, settings.precision, settings.cuda_graphs)
+        chosen = chosen or backend.choose(settings.device, settings.precision, settings.cuda_graphs)
         with backend.refusing_out_of_memory():
             return [
                 load_model(self.pack, self.method.kind, name, chosen) for name in self.checkpoints
@@ -40,16 +55,9 @@ class Plan:
 
 def make_plan(pack: Pack, target: TargetSet, settings: Settings) -> Plan:
     is_single = min(len(target.pictures), settings.limit or 2) == 1
-    default = "geos-plus" if is_single and pack.manifest.ges else "tepla-plus"
+    default = "geos-plus" if is_single and pack.has_puzzles else "tepla-plus"
     method = methods.find(settings.method or default)
-    if not pack.checkpoints(method.kind):
-        needed, other = ("GeS", "tepla-plus") if method.kind == "ges" else ("source", "geos-plus")
-        raise Refusal(
-            f"The pack {pack.name} has no {needed} models, which {method.name} needs: "
-            f"choose another pack, or a method such as {other}."
-        )
-    if settings.move_backbone and method.name != "geos":
-        raise Refusal(f"Only geos can move the backbone's statistics, not {method.name}.")
+    _check(pack, target, settings, method)
     available = source_names(pack, method.kind)
     if settings.sources is None:
         left_out = _own_domains(pack, method.kind, target)
@@ -62,8 +70,35 @@ def make_plan(pack: Pack, target: TargetSet, settings: Settings) -> Plan:
         checkpoints, sources = (name,), pack.manifest.ges[name].domains
         left_out = tuple(domain for domain in left_out if domain not in sources)
     rate = method.rate if settings.rate is None else settings.rate
-    filled = replace(settings, method=method.name, rate=rate, sources=sources)
-    return Plan(pack, method, filled, checkpoints, left_out)
+    joins = tuple((_named_sources((name,), sources)[0], at) for name, at in settings.joins)
+    filled = replace(settings, method=method.name, rate=rate, sources=sources, joins=joins)
+    plan = Plan(pack, method, filled, checkpoints, left_out)
+    if not plan.checkpoints_at(0):
+        raise Refusal("Every source joins late, so none is there for the first batch.")
+    return plan
+
+
+def _check(pack: Pack, target: TargetSet, settings: Settings, method: Method) -> None:
+    if not pack.checkpoints(method.kind):
+        for_ges = "geos-plus" if pack.has_puzzles else "ges"
+        needed, other = ("GeS", "tepla-plus") if method.kind == "ges" else ("source", for_ges)
+        raise Refusal(
+            f"The pack {pack.name} has no {needed} models, which {method.name} needs: "
+            f"choose another pack, or a method such as {other}."
+        )
+    if method.variants and pack.manifest.variant not in method.variants:
+        raise Refusal(
+            f"{method.name} needs a {' or '.join(method.variants)} network, and the pack "
+            f"{pack.name} has the variant {pack.manifest.variant}."
+        )
+    if settings.move_backbone and method.name != "geos":
+        raise Refusal(f"Only geos can move the backbone's statistics, not {method.name}.")
+    if settings.trace and not method.practises_puzzles:
+        raise Refusal(f"{method.name} takes no GeOS steps to trace.")
+    if settings.joins and method.kind != "sources":
+        raise Refusal(f"{method.name} has one network, so no source can join it late.")
+    if method.uses_labels and not any(picture.label for picture in target.pictures):
+        raise Refusal(f"{method.name} is an oracle and needs labels, which these pictures lack.")
 
 
 def source_names(pack: Pack, kind: str) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import io
 import math
 import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,10 +29,13 @@ _FONT = 13
 _drawing = threading.Lock()  # matplotlib's font cache is not safe across threads
 
 
-def source_style(pack_sources: Sequence[str], source: str) -> tuple[str, str]:
+def style(number: int) -> dict[str, Any]:
+    return {"color": PALETTE[number % len(PALETTE)], "marker": MARKERS[number % len(PALETTE)]}
+
+
+def source_style(pack_sources: Sequence[str], source: str) -> dict[str, Any]:
     """A source's colour and marker: the same wherever it appears, whichever others are in use."""
-    index = pack_sources.index(source) % len(PALETTE)
-    return PALETTE[index], MARKERS[index]
+    return style(pack_sources.index(source))
 
 
 def plain(text: str) -> str:
@@ -123,9 +127,9 @@ def accuracy(result: Result) -> Figure:
     plot = stream_axes("Accuracy", result.total)
     for frozen, colour, name in _series(result):
         by_batch, so_far = accuracy_curves(result, frozen)
-        style = "--" if frozen else "-"
+        line = "--" if frozen else "-"
         label = f"{name}, so far: {so_far[-1]:.0%}"
-        plot.plot(seen(result), so_far, style, color=colour, lw=3, label=label)
+        plot.plot(seen(result), so_far, line, color=colour, lw=3, label=label)
         plot.plot(seen(result)[-1], so_far[-1], "o", color=colour, ms=8)
         if result.steps[0].images > 1:
             marker, label = "x" if frozen else "o", f"{name}, each batch"
@@ -147,10 +151,8 @@ def _by_source(result: Result, title: str, values: Sequence[dict[str, float]]) -
     plot = stream_axes(title, result.total)
     for source in dict.fromkeys(name for step in values for name in step):
         line = [step.get(source, np.nan) for step in values]
-        colour, marker = source_style(result.pack_sources, source)
-        every = max(1, len(line) // 16)
-        style = {"color": colour, "marker": marker, "markevery": every, "label": plain(source)}
-        plot.plot(seen(result), line, lw=2, **style)  # type: ignore[arg-type]
+        look, every = source_style(result.pack_sources, source), max(1, len(line) // 16)
+        plot.plot(seen(result), line, lw=2, markevery=every, label=plain(source), **look)
     return plot
 
 
@@ -168,6 +170,42 @@ def gradient_norms(result: Result) -> Figure:
 
 def agreement(result: Result) -> Figure:
     plot = _by_source(result, "Agreement with the vote", [step.agreement for step in result.steps])
+    as_shares(plot)
+    return finish(plot)
+
+
+def running_mean(result: Result, shares: Sequence[float | None]) -> np.ndarray:
+    """Of a share of each batch's labelled pictures. None counts for nothing."""
+    labelled = np.cumsum([bool(p.label) for p in result.predictions])[seen(result) - 1]
+    values = np.array(shares, float)
+    counts = np.diff(labelled, prepend=0) * ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.nancumsum(values * counts) / counts.cumsum()
+
+
+def source_curve(result: Result, source: str) -> np.ndarray:
+    return running_mean(result, [step.source_accuracy.get(source) for step in result.steps])
+
+
+def source_accuracy(result: Result) -> Figure:
+    curves = {name: source_curve(result, name) for name in result.steps[-1].agreement}
+    points = [{name: curves[name][n] for name in curves} for n in range(len(result.steps))]
+    plot = _by_source(result, "Accuracy so far, of each source", points)
+    plot.plot(seen(result), accuracy_curves(result)[1], color=ADAPTED, lw=4, label="together")
+    as_shares(plot)
+    return finish(plot)
+
+
+def practice(result: Result) -> Figure:
+    """The mean over the pictures, at each step of their practice."""
+    plot = axes("What the puzzle steps change", "puzzle steps taken")
+    traced = [step.practice for step in result.steps]
+    solved = [[point.puzzles_solved for point in points] for points in traced]
+    plot.plot(np.mean(solved, 0), lw=3, label="puzzles solved", **style(0))
+    beliefs = np.array([[point.label_probability for point in points] for points in traced], float)
+    if len(labelled := beliefs[~np.isnan(beliefs[:, 0])]):
+        plot.plot(labelled.mean(0), "s-", color=ADAPTED, lw=3, label="belief in the right class")
+    plot.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     as_shares(plot)
     return finish(plot)
 
@@ -262,6 +300,8 @@ def live(result: Result) -> dict[str, Drawing]:
         drawings.append(gradient_norms)
     if result.steps[0].agreement:
         drawings.append(agreement)
+    if result.steps[0].practice:
+        drawings.append(practice)
     if not is_labelled:
         drawings.append(class_mix)
     return {drawing.__name__: drawing for drawing in drawings}
@@ -270,6 +310,8 @@ def live(result: Result) -> dict[str, Drawing]:
 def final(result: Result) -> dict[str, Drawing]:
     """The further figures of a run that has ended."""
     drawings = [] if result.accuracy is None else [class_accuracy, confusion]
+    if len(result.sources) > 1 and any(step.source_accuracy for step in result.steps):
+        drawings.append(source_accuracy)
     return {drawing.__name__: drawing for drawing in drawings}
 
 

@@ -17,6 +17,7 @@ FORMAT = 1
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
+Place = tuple[float, float]
 
 
 class _Record(BaseModel):
@@ -39,6 +40,15 @@ class Prediction(_Record):
         return self.prediction != self.frozen_prediction == self.label
 
 
+class Practice(_Record):
+    """One picture, after some number of GeOS steps."""
+
+    puzzle_loss: Annotated[float, Field(ge=0, le=1e39)]
+    puzzles_solved: Share
+    accuracy: Share | None
+    label_probability: Share | None
+
+
 class StepResult(_Record):
     images: Count
     accuracy: Share | None
@@ -48,6 +58,16 @@ class StepResult(_Record):
     gradient_norms: dict[str, Annotated[float, Field(ge=0, le=1e39)]]
     agreement: dict[str, Share]
     trust: Share | None
+    source_accuracy: dict[str, Share] = {}
+    frozen_source_accuracy: dict[str, Share] = {}
+    overruled: dict[str, Share] = {}  # where the source was right and the vote wrong
+    practice: list[Practice] = []
+
+
+class FeatureMap(_Record):
+    prototypes: list[Place]  # by class
+    frozen: list[Place]  # by prediction
+    adapted: list[Place]
 
 
 class SkippedFile(_Record):
@@ -76,6 +96,7 @@ class Result(_Record):
     pack_sources: Annotated[list[Name], Field(max_length=100)]  # their order fixes their colours
     data: str | None  # the name of a bundled or Hub set; None for the user's own pictures
     settings: Settings
+    map: FeatureMap | None = None
     name: Annotated[str, Field(max_length=200)] = ""
     answer: Annotated[str, Field(max_length=20_000)] = ""
 
@@ -86,10 +107,17 @@ class Result(_Record):
         answers = {name for p in self.predictions for name in (p.prediction, p.frozen_prediction)}
         if not (answers | {p.label for p in self.predictions if p.label}) <= set(self.classes):
             raise ValueError("a label or prediction is not one of its classes")
-        if not {n for s in self.steps for n in s.gradient_norms | s.agreement} <= {
-            *self.pack_sources
-        }:
-            raise ValueError("a step names a source that its pack does not have")
+        for step in self.steps:
+            named = step.gradient_norms | step.agreement | step.source_accuracy
+            if not {*named, *step.frozen_source_accuracy, *step.overruled} <= {*self.pack_sources}:
+                raise ValueError("a step names a source that its pack does not have")
+            if len(step.practice) != len(self.steps[0].practice):
+                raise ValueError("its pictures took different numbers of puzzle steps")
+        if self.map and (
+            len(self.map.prototypes) != len(self.classes)
+            or not len(self.map.frozen) == len(self.map.adapted) == self.images
+        ):
+            raise ValueError("its map does not fit its classes and predictions")
         if (self.accuracy, self.frozen_accuracy) != accuracies(self.predictions):
             raise ValueError("its accuracy does not match its predictions")
         return self

@@ -1,28 +1,22 @@
 """A run: settings and a target set in, step records out. Everything else iterates this."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
-
-import numpy as np
-import torch
-from torch import Tensor
+from dataclasses import replace
 
 from adapt import frozen
-from adapt.backend import refusing_out_of_memory
 from adapt.data import stream
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
-from adapt.methods.outcome import Outcome
+from adapt.feature_map import prototypes
 from adapt.models.pack import Pack, open_pack
-from adapt.plan import Plan, make_plan
+from adapt.plan import make_plan
 from adapt.result import Result
 from adapt.scoring import Step, score_step, summarise
 from adapt.settings import Settings
-
-# Weights that move this far, in one batch or on one picture, give finite, confident and
-# meaningless answers. The default rates move them at most a tenth as far.
-_WILDEST_MOVEMENT = {"sources": 0.08, "ges": 0.24}
+from adapt.stepping import Record, Stepper
 
 
 class Run:
@@ -38,74 +32,82 @@ class Run:
         pack = pack or open_pack(settings.pack)
         self.target = target.relabelled(dict(settings.labels), pack.classes)
         self.plan = make_plan(pack, self.target, settings)
-        settings, method = self.plan.settings, self.plan.method
-        order = (settings.order, settings.seed, settings.limit)
-        self.pictures = stream.ordered(self.target.pictures, *order)
-        refuse_if_blank(self.pictures)
+        self.pictures = arriving(self.target, settings)
         self.models = self.plan.load()
         self.steps: list[Step] = []
-        backend = self.models[0].backend
-        at_once = backend.pictures_in_flight if method.learns_from_each_picture else None
-        self._batches = stream.batched(self.pictures, at_once or settings.batch_size)
-        self._pixels = stream.decoded(self._batches, self.plan.size)
-        self._answers = answers
-        with refusing_out_of_memory():
-            self.state = method.start(self.models, settings)
+        self.steps_wanted = math.inf  # by its caller, for a run that computes ahead
+        self.notes: list[str] = []  # join the result's warnings
+        backend, is_episodic = self.models[0].backend, self.plan.method.learns_from_each_picture
+        at_once = 1 if settings.trace else backend.pictures_in_flight
+        self.batches = stream.batched(
+            self.pictures, at_once if is_episodic else settings.batch_size
+        )
+        self._answers, self._prototypes = answers, prototypes(self.models)
+        self._stepper: Stepper | None = None
+        self._resume(Stepper(self.plan, self.models))
 
     def __iter__(self) -> Iterator[Step]:
         return self
 
     def __next__(self) -> Step:
-        started = time.perf_counter()
-        pixels, pictures = next(self._pixels), self._batches[len(self.steps)]
+        if self.is_complete or self._stepper is None:
+            raise StopIteration
         try:
-            with refusing_out_of_memory():
-                outcome, before = self._adapt(pictures, pixels)
+            self.add(self._record(self._stepper))
         except BaseException:
-            self._pixels.close()  # the state is half-way through a step, so the run ends here
+            self._stepper = None  # it is half-way through a step, so the run ends here
             raise
-        seconds = time.perf_counter() - started
-        self.steps.append(score_step(self.plan, pictures, outcome, before, seconds))
+        if self.is_complete:
+            self._stepper = None
         return self.steps[-1]
+
+    def add(self, record: Record) -> None:
+        """Scores the next step, whether it was computed here or replayed."""
+        index = len(self.steps)
+        self.steps.append(score_step(self.plan, index, self.batches[index], record))
+
+    def is_paused_at(self, steps: int) -> bool:
+        return self._stepper is not None and self._stepper.taken == len(self.steps) == steps
+
+    def take_over(self, other: "Run") -> None:
+        """Goes on from where `other` is, whose settings must agree with ours so far."""
+        assert other._stepper is not None
+        stepper = Stepper.unpacked(other._stepper.packed(), self.models)
+        stepper.plan, self.steps = self.plan, list(other.steps)
+        self._resume(stepper)
 
     @property
     def is_complete(self) -> bool:
-        return len(self.steps) == len(self._batches)
+        return len(self.steps) == len(self.batches)
 
-    def result(self) -> Result:
-        """Of the steps so far, of which there must be one."""
-        device = self.models[0].backend.device
-        return summarise(self.plan, self.target, device, len(self.pictures), list(self.steps))
+    def result(self, steps: int | None = None) -> Result:
+        """Of the steps so far, or the first `steps`. There must be one."""
+        total, taken = len(self.pictures), self.steps[:steps]
+        return summarise(self.plan, self.target, total, taken, self._prototypes, self.notes)
 
     def finish(self) -> Result:
         for _ in self:
             pass
         return self.result()
 
-    def _adapt(self, pictures: Sequence[Picture], pixels: Tensor) -> tuple[Outcome, np.ndarray]:
-        method, images = self.plan.method, self.models[0].normalise(pixels)
-        votes = torch.from_numpy(self._answers.votes(self.models, method.kind, pictures, images))
-        before = votes.mean(0)
-        outcome = Outcome(before, votes) if method.is_frozen else method.step(self.state, images)
-        refuse_if_diverged(outcome, self.plan)
-        return outcome, before.numpy()
+    def _resume(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self._pixels = stream.decoded(self.batches[stepper.taken :], self.plan.size)
+
+    def _record(self, stepper: Stepper) -> Record:
+        started, pictures = time.perf_counter(), self.batches[stepper.taken]
+        record = stepper.step(self.models, pictures, next(self._pixels), self._answers)
+        return replace(record, seconds=time.perf_counter() - started)
 
 
-def refuse_if_blank(pictures: Sequence[Picture]) -> None:
+def arriving(target: TargetSet, settings: Settings) -> Sequence[Picture]:
+    """The pictures that a run meets, in order and under its shift."""
+    pictures = stream.ordered(target.pictures, settings.order, settings.seed, settings.limit)
     if all(picture.blank for picture in pictures):
         subject = "The picture is" if len(pictures) == 1 else "Every picture is"
         raise Refusal(f"{subject} blank, one flat colour, so there is nothing to recognise.")
+    return [shifted(picture, settings) for picture in pictures]
 
 
-def refuse_if_diverged(outcome: Outcome, plan: Plan) -> None:
-    settings, wildest = plan.settings, _WILDEST_MOVEMENT[plan.method.kind]
-    numbers = (outcome.probabilities, outcome.gradient_norms)
-    is_finite = all(tensor is None or tensor.isfinite().all() for tensor in numbers)
-    if is_finite and (outcome.movement is None or outcome.movement <= wildest):
-        return
-    if settings.rate:
-        raise Refusal(
-            f"Adaptation diverged at the rate {settings.rate:g}, so its answers would mean "
-            "nothing: choose a lower rate."
-        )
-    raise Refusal("The models' answers are not finite numbers: this pack's weights are unusable.")
+def shifted(picture: Picture, settings: Settings) -> Picture:
+    return picture.shifted(settings.shift, settings.severity, settings.seed)

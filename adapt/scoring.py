@@ -5,12 +5,21 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from adapt import trouble
+from adapt import feature_map, trouble
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
 from adapt.methods.outcome import Outcome
 from adapt.plan import Plan
-from adapt.result import Prediction, Result, SkippedFile, StepResult, accuracies
+from adapt.result import (
+    FeatureMap,
+    Practice,
+    Prediction,
+    Result,
+    SkippedFile,
+    StepResult,
+    accuracies,
+)
+from adapt.stepping import Record
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +31,30 @@ class Step:
     scores: StepResult
     probabilities: np.ndarray  # N × C
     frozen: np.ndarray  # N × C
+    sources: tuple[str, ...]  # those that have joined
     votes: np.ndarray | None  # S × N class indices
     pseudo_labels: np.ndarray | None  # N
-    seconds: float
+    places: list[tuple[float, float]]  # on the feature map
+    frozen_places: list[tuple[float, float]]
+    record: Record
+
+    @property
+    def seconds(self) -> float:
+        return self.record.seconds
 
 
-def score_step(
-    plan: Plan, pictures: Sequence[Picture], outcome: Outcome, frozen: np.ndarray, seconds: float
-) -> Step:
-    classes = plan.pack.classes
+def score_step(plan: Plan, index: int, pictures: Sequence[Picture], record: Record) -> Step:
+    classes, kind, outcome = plan.pack.classes, plan.method.kind, record.outcome
+    sources, frozen_votes = plan.checkpoints_at(index), record.frozen_votes.numpy()
+    truth = np.array([classes.index(p.label) if p.label else -1 for p in pictures])
+    answers = outcome.probabilities.numpy()
+    if plan.method.uses_labels:  # the oracle: whichever frozen source does best on this batch
+        answers = frozen_votes[(frozen_votes.argmax(2) == truth).sum(1).argmax()]
     # A network answers confidently even when there is nothing to see.
     is_blank = np.array([picture.blank for picture in pictures])[:, None]
     adapted, frozen = (
         np.where(is_blank, 1 / len(classes), rows).clip(0, 1)
-        for rows in (outcome.probabilities.cpu().numpy(), frozen)
+        for rows in (answers, record.frozen_votes.mean(0).numpy())
     )
     predictions = [
         Prediction(
@@ -47,14 +66,21 @@ def score_step(
         )
         for picture, after, before in zip(pictures, adapted, frozen, strict=True)
     ]
-    labels = None if outcome.pseudo_labels is None else outcome.pseudo_labels.cpu().numpy()
-    votes, agreement, gradient_norms = None, {}, {}
-    if outcome.votes is not None and plan.method.kind == "sources":
-        votes = outcome.votes.argmax(2).cpu().numpy()
-        sides = (votes == (adapted.argmax(1) if labels is None else labels)).mean(1)
-        agreement = dict(zip(plan.sources, sides.tolist(), strict=True))
+
+    def by_source(values: Sequence[float | None]) -> dict[str, float]:
+        named = zip(sources, values, strict=True)
+        return {name: value for name, value in named if value is not None and kind == "sources"}
+
+    opinions = answers[None] if outcome.votes is None else outcome.votes.numpy()
+    labels = None if outcome.pseudo_labels is None else outcome.pseudo_labels.numpy()
+    votes, agreement, gradient_norms, source_accuracy, overruled = None, {}, {}, {}, {}
+    if outcome.votes is not None and kind == "sources":
+        votes, winners = opinions.argmax(2), adapted.argmax(1) if labels is None else labels
+        agreement = by_source((votes == winners).mean(1).tolist())
+        source_accuracy = by_source([_accuracy(own, truth) for own in opinions])
+        overruled = by_source([_share((own == truth) & (winners != truth), truth) for own in votes])
     if outcome.gradient_norms is not None:
-        gradient_norms = dict(zip(plan.sources, outcome.gradient_norms.tolist(), strict=True))
+        gradient_norms = by_source(outcome.gradient_norms.tolist())
     accuracy, frozen_accuracy = accuracies(predictions)
     scores = StepResult(
         images=len(pictures),
@@ -65,12 +91,48 @@ def score_step(
         gradient_norms=gradient_norms,
         agreement=agreement,
         trust=None if outcome.trust is None else float(outcome.trust),
+        source_accuracy=source_accuracy,
+        frozen_source_accuracy=by_source([_accuracy(own, truth) for own in frozen_votes]),
+        overruled=overruled,
+        practice=_practice(outcome, truth),
     )
-    return Step(pictures, predictions, scores, adapted, frozen, votes, labels, seconds)
+    now, before = feature_map.places(opinions, kind), feature_map.places(frozen_votes, kind)
+    return Step(
+        pictures, predictions, scores, adapted, frozen, sources, votes, labels, now, before, record
+    )
+
+
+def _accuracy(probabilities: np.ndarray, truth: np.ndarray) -> float | None:
+    return _share(probabilities.argmax(1) == truth, truth)
+
+
+def _share(is_so: np.ndarray, truth: np.ndarray) -> float | None:
+    """Of the labelled pictures."""
+    return float(is_so[truth >= 0].mean()) if (truth >= 0).any() else None
+
+
+def _practice(outcome: Outcome, truth: np.ndarray) -> list[Practice]:
+    if outcome.traced_answers is None or outcome.traced_puzzles is None:
+        return []
+    traced = zip(outcome.traced_answers.numpy(), outcome.traced_puzzles.tolist(), strict=True)
+    return [
+        Practice(
+            puzzle_loss=loss,
+            puzzles_solved=solved,
+            accuracy=_accuracy(answers, truth),
+            label_probability=answers[0, truth[0]].clip(0, 1) if truth[0] >= 0 else None,
+        )
+        for answers, (loss, solved) in traced
+    ]
 
 
 def summarise(
-    plan: Plan, target: TargetSet, device: str, total: int, steps: Sequence[Step]
+    plan: Plan,
+    target: TargetSet,
+    total: int,
+    steps: Sequence[Step],
+    prototypes: list[tuple[float, float]],
+    notes: Sequence[str],
 ) -> Result:
     predictions = [prediction for step in steps for prediction in step.predictions]
     accuracy, frozen_accuracy = accuracies(predictions)
@@ -81,11 +143,13 @@ def summarise(
     )
     if blank := sum(picture.blank for step in steps for picture in step.pictures):
         warnings.append(f"Blank pictures, whose answer is only a guess: {blank}.")
+    if plan.method.uses_labels:
+        warnings.append("This oracle uses the labels, so it is a yardstick and not a method.")
     return Result(
         method=plan.method.name,
         pack=plan.pack.name,
         sources=list(plan.sources),
-        device=device,
+        device=steps[-1].record.device,
         images=len(predictions),
         accuracy=accuracy,
         frozen_accuracy=frozen_accuracy,
@@ -95,10 +159,15 @@ def summarise(
         skipped=[SkippedFile(**asdict(skipped)) for skipped in target.skipped],
         left_out_sources=list(plan.left_out),
         unknown_labels=target.unknown_labels,
-        warnings=warnings,
+        warnings=[*warnings, *notes],
         total=total,
         classes=list(plan.pack.classes),
         pack_sources=list(plan.pack.manifest.sources),
         data=target.name,
         settings=plan.settings,
+        map=FeatureMap(
+            prototypes=prototypes,
+            frozen=[place for step in steps for place in step.frozen_places],
+            adapted=[place for step in steps for place in step.places],
+        ),
     )

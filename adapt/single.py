@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from adapt.backend import refusing_out_of_memory
 from adapt.data import stream
@@ -13,10 +11,12 @@ from adapt.data.target import TargetSet
 from adapt.errors import Refusal
 from adapt.methods import geos
 from adapt.methods.outcome import Outcome
+from adapt.models import puzzles
 from adapt.models.pack import Pack
 from adapt.plan import make_plan
-from adapt.run import refuse_if_blank, refuse_if_diverged
+from adapt.run import arriving
 from adapt.settings import Settings
+from adapt.stepping import refuse_if_diverged
 
 
 @dataclass(frozen=True)
@@ -40,39 +40,42 @@ class Guess:
 
 class SingleRun:
     def __init__(self, target: TargetSet, settings: Settings, pack: Pack) -> None:
-        refuse_if_blank(target.pictures)
+        self.picture = arriving(target, settings)[0]
         self.plan = make_plan(pack, target, settings)
         if self.plan.method.kind != "ges":
             raise Refusal(f"{self.plan.method.name} needs a stream of pictures: use a folder.")
+        if not pack.has_puzzles:
+            raise Refusal(f"The pack {pack.name} has no puzzles to show: use a folder.")
         (self._model,) = models = self.plan.load()
-        self.permutations: list[list[int]] = self._model.weights["permutations"].int().tolist()
-        self.iterations = 0
+        self.puzzles = puzzles.described(self._model)
+        self.iterations, self.has_advanced = 0, False
         self.losses: list[float] = []  # before the first step and after each, on the posed puzzles
         self.solved: list[float] = []
         with refusing_out_of_memory():
-            images = self._model.normalise(stream.stacked(target.pictures[:1], self.plan.size))
-            frozen = geos.Episode(geos.start(models, Settings()), images)
+            images = self._model.normalise(stream.stacked([self.picture], self.plan.size))
+            frozen = geos.start(models, Settings(), geos.Recipe(learning_layers=())).begin(images)
             self._episode = frozen
             if not self.plan.method.is_frozen:
-                state = self.plan.method.start(models, self.plan.settings)
-                self._episode = geos.Episode(state, images)
+                self._episode = self.plan.method.start(models, self.plan.settings).begin(images)
             self.frozen = self._answer(frozen)
             self.unstepped = self.adapted = self._answer(self._episode)
 
     @property
     def posed(self) -> list[int]:
-        return self._episode.state.posed.tolist()
+        return self._episode.state.posed.tolist() if self.plan.method.practises_puzzles else []
 
     def advance(self, iterations: int) -> None:
-        episode = self._episode
+        episode, method = self._episode, self.plan.method
         with refusing_out_of_memory():
-            for _ in range(0 if self.plan.method.is_frozen else iterations):
-                if self.plan.settings.scrambles:  # it learns from other puzzles than are scored
-                    self._measure()
-                self._measure(episode.learn())
+            for _ in range(0 if method.rate is None else iterations):
+                if method.practises_puzzles:
+                    self._note(*episode.marked_step().tolist())
+                else:
+                    episode.learn()
                 self.iterations += 1
-            self._measure()
-            self.adapted = self._answer(episode)
+            if method.practises_puzzles:
+                self._note(*episode.marks().tolist())
+            self.adapted, self.has_advanced = self._answer(episode), True
 
     def guess(self, permutation: int) -> Guess:
         features, posed = self._episode.puzzles()
@@ -86,17 +89,14 @@ class SingleRun:
             scores = self._episode.guess(features, adapted)[0, indices.index(permutation)]
             return scores.softmax(0).cpu().numpy()
 
-        after = probabilities(True) if self.iterations else None
+        after = probabilities(True) if self.iterations and self.posed else None
         return Guess(probabilities(False), after, is_posed)
 
-    def _measure(self, scores: Tensor | None = None) -> None:
-        """Once for each number of steps taken. `learn` has often computed the scores already."""
-        if len(self.losses) > self.iterations:
-            return
-        features, answers = self._episode.puzzles()
-        scores = (self._episode.guess(features) if scores is None else scores)[0]
-        self.losses.append(F.cross_entropy(scores, answers).item())
-        self.solved.append((scores.argmax(1) == answers).float().mean().item())
+    def _note(self, loss: float, solved: float) -> None:
+        """Once for each number of steps taken."""
+        if len(self.losses) == self.iterations:
+            self.losses.append(loss)
+            self.solved.append(solved)
 
     def _answer(self, episode: geos.Episode) -> Answer:
         probabilities, feature_map = episode.answer()

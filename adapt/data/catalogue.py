@@ -1,29 +1,20 @@
 """Target sets that have a name: the bundled samples, and PACS on the Hub."""
 
 import functools
-import io
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from adapt import hub
-from adapt.data.entries import Entry
+from adapt.data.hub_sets import PACS
 from adapt.data.picture import Picture
-from adapt.data.target import TargetSet, read_entries, read_target
+from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
 from adapt.paths import ASSETS
 
 SAMPLES = ASSETS / "samples"
-SAMPLE_DOMAINS = ("doodle", "emoji", "clipart")
-PACS_DOMAINS = ("photo", "art_painting", "cartoon", "sketch")
-PACS_REPOSITORY = "flwrlabs/pacs"
-_PACS_REVISION = "394113073258ead631f617d2e13bb377c0715c4b"
-_PACS_FILE = "data/train-00000-of-00001.parquet"
-# The order of this data set's label column, which need not be any pack's.
-_PACS_LABELS = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
+DRAWN_DOMAINS = ("doodle", "emoji", "clipart")
+SAMPLE_DOMAINS = (*DRAWN_DOMAINS, "photograph")
 
-NAMES = (*(f"sample:{d}" for d in SAMPLE_DOMAINS), *(f"pacs:{d}" for d in PACS_DOMAINS))
+NAMES = (*(f"sample:{d}" for d in SAMPLE_DOMAINS), *(f"pacs:{d}" for d in PACS.domains))
 
 
 def open_target(path: str | Path, classes: tuple[str, ...], domain: str | None = None) -> TargetSet:
@@ -40,7 +31,7 @@ def named_target(name: str, classes: tuple[str, ...]) -> TargetSet:
     collection, domain = name.split(":")
     if collection == "sample":
         return replace(read_target(SAMPLES / domain, classes), name=name)
-    return replace(_read_pacs(domain, classes), name=name)
+    return replace(PACS.read(domain, classes), name=name)
 
 
 def showcase(classes: tuple[str, ...]) -> dict[str, Picture]:
@@ -51,16 +42,3 @@ def showcase(classes: tuple[str, ...]) -> dict[str, Picture]:
         firsts = {picture.label: picture for picture in reversed(pictures)}
         chosen |= {f"{domain}/{p.file}": p for p in reversed(firsts.values())}
     return chosen
-
-
-def _read_pacs(domain: str, classes: Sequence[str]) -> TargetSet:
-    import pyarrow.parquet  # slow to import, and needed only here
-
-    path = hub.download(PACS_REPOSITORY, _PACS_FILE, _PACS_REVISION, repo_type="dataset")
-    entries = []
-    rows = pyarrow.parquet.read_table(path, filters=[("domain", "=", domain)]).to_pylist()
-    for number, row in enumerate(rows):
-        data, name = row["image"]["bytes"], row["image"]["path"] or f"{number:05}"
-        file = f"{_PACS_LABELS[row['label']]}/{name}"
-        entries.append(Entry(file, len(data), partial(io.BytesIO, data)))
-    return read_entries(sorted(entries, key=lambda entry: entry.path), domain, classes)

@@ -1,11 +1,12 @@
 import hashlib
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
 from adapt.data import images
 from adapt.data.entries import Entry
+from adapt.data.shifts import Shift
 from adapt.errors import Refusal
 
 
@@ -17,10 +18,21 @@ class Picture:
     blank: bool
     label: str | None = None  # a class of the pack
     unknown_label: str | None = None  # a folder or listed label that is no class of the pack
+    shift: Shift | None = None
 
     def image(self, size: int) -> Image.Image:
         """As a network with this input size sees it."""
-        return images.decode(io.BytesIO(self.data)).resize((size, size), Image.Resampling.BILINEAR)
+        image = images.decode(io.BytesIO(self.data))
+        image = self.shift.apply(image) if self.shift else image
+        return image.resize((size, size), Image.Resampling.BILINEAR)
+
+    def shifted(self, kind: str, severity: float, seed: int) -> "Picture":
+        if kind == "none" or not severity:
+            return self
+        # Each picture has noise of its own, wherever it comes in a stream.
+        shift = Shift(kind, severity, int(self.digest[:8], 16) ^ seed if kind == "noise" else 0)
+        digest = hashlib.sha256(f"{self.digest} {shift}".encode()).hexdigest()
+        return replace(self, shift=shift, digest=digest)
 
 
 def read_picture(entry: Entry) -> Picture:

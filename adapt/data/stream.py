@@ -15,10 +15,14 @@ _decoders = ThreadPoolExecutor(_AHEAD, "decode")
 
 
 def ordered(pictures: Sequence[Picture], order: str, seed: int, limit: int | None) -> list[Picture]:
-    if order == "shuffled":
+    if order != "as-given":
         # RandomState's stream is fixed across NumPy versions, so a seed means one order for good.
         pictures = [pictures[i] for i in np.random.RandomState(seed).permutation(len(pictures))]
-    return list(pictures[:limit])
+    chosen = list(pictures[:limit])
+    if order == "by-class":
+        classes = list(dict.fromkeys(p.label or p.unknown_label for p in chosen))
+        chosen.sort(key=lambda picture: classes.index(picture.label or picture.unknown_label))
+    return chosen
 
 
 def batched(pictures: Sequence[Picture], batch_size: int) -> list[Sequence[Picture]]:

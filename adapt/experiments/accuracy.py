@@ -1,32 +1,71 @@
 """Leave one domain out: each domain is the target of the models trained on the others."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+from adapt.data.names import fold
 from adapt.data.target import TargetSet
+from adapt.errors import Refusal
 from adapt.experiments import tables
-from adapt.experiments.cells import Cells, Mark
+from adapt.experiments.cells import Cells, Mark, marks_of
 from adapt.experiments.domains import held_out, tuning_fifth
+from adapt.plan import make_plan
+from adapt.result import Result
+
+# TEPLA's rate and BatchNorm momentum for each of its data sets.
+PRESETS = {
+    "pacs": {"rate": 5e-4, "momentum": 0.1},
+    "office-home": {"rate": 5e-4, "momentum": 0.1},
+    "vlcs": {"rate": 1e-4, "momentum": 0.001},
+    "terra-incognita": {"rate": 1e-4, "momentum": 0.001},
+}
+_WITH_PRESETS = ("tepla", "tepla-soft", "shot", "decision")
 
 
-def table(
-    cells: Cells,
-    domains: Mapping[str, TargetSet],
-    methods: Sequence[str],
-    seeds: Sequence[int],
-    tuning: bool = False,
-) -> str:
+@dataclass(frozen=True)
+class Protocol:
+    cells: Cells
+    domains: Mapping[str, TargetSet]
+    seeds: Sequence[int]
+    preset: str | None = None
+
+    def results(self, name: str, target: TargetSet, **changes: Any) -> list[Result]:
+        """One for each seed."""
+        cells = self.cells
+        if self.preset and changes["method"] in _WITH_PRESETS:
+            given = cells.settings.changes()
+            changes |= {k: value for k, value in PRESETS[self.preset].items() if k not in given}
+        plan = make_plan(cells.pack, target, replace(cells.settings, **changes))
+        entries = cells.pack.checkpoints(plan.method.kind)
+        if any(fold(name) in map(fold, entries[c].domains) for c in plan.checkpoints):
+            raise Refusal(
+                f"Every model that {plan.method.name} could use was trained on {name}, so it is "
+                "no fair target: train the pack with --leave-one-out, or choose other --domains."
+            )
+        return [cells.results(name, [target], seed=seed, **changes)[0] for seed in self.seeds]
+
+    def marks(self, **changes: Any) -> dict[str, list[Mark]]:
+        return {
+            name: [m for result in self.results(name, target, **changes) for m in marks_of(result)]
+            for name, target in self.domains.items()
+        }
+
+    def table(self, heading: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
+        """A row for each change of the settings."""
+        return tables.by_domain(heading, {row: self.marks(**rows[row]) for row in rows})
+
+
+def table(protocol: Protocol, methods: Sequence[str], tuning: bool = False) -> str:
     """With `tuning`, only the fifth of each domain on which settings may be chosen."""
-    rows = []
+    domains, rows = protocol.domains, []
+    files = {picture.file for target in domains.values() for picture in held_out(target).pictures}
+    if tuning:
+        protocol = replace(protocol, domains={n: tuning_fifth(t) for n, t in domains.items()})
     for method in methods:
-        whole, unseen = [], []
-        for name, target in domains.items():
-            marks: list[Mark] = []
-            stream = tuning_fifth(target) if tuning else target
-            for seed in seeds:
-                marks += cells.marks(name, [stream], method=method, seed=seed)
-            whole.append(tables.score(marks))
-            files = {picture.file for picture in held_out(target).pictures}
-            unseen.append([mark for mark in marks if mark.file in files])
+        marked = protocol.marks(method=method).values()
+        whole = [tables.score(marks) for marks in marked]
+        unseen = [[mark for mark in marks if mark.file in files] for marks in marked]
         overall = tables.mean(whole)
         rest = tables.mean([tables.score(marks) for marks in unseen]) if all(unseen) else ""
         rows.append([method, *whole, overall, rest, overall.count])

@@ -3,16 +3,23 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from pydantic import TypeAdapter
 from tqdm import tqdm
 
 from adapt import frozen
 from adapt.data.target import TargetSet
+from adapt.files import write_whole
 from adapt.models.pack import Pack
+from adapt.plan import make_plan
+from adapt.result import Result
 from adapt.run import Run
 from adapt.settings import Settings
+
+_RESULTS = TypeAdapter(list[Result])
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,11 @@ class Mark:
     frozen_right: bool
 
 
+def marks_of(result: Result) -> list[Mark]:
+    labelled = [p for p in result.predictions if p.label]
+    return [Mark(p.file, p.prediction == p.label, p.frozen_prediction == p.label) for p in labelled]
+
+
 class Cells:
     def __init__(self, folder: Path, pack: Pack, settings: Settings) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -31,32 +43,30 @@ class Cells:
         self.settings = replace(settings, skip_unused_gradients=True)  # only answers are scored
         self._answers = frozen.Answers(folder / "frozen.sqlite")
 
-    def marks(self, name: str, streams: Sequence[TargetSet], **changes: object) -> list[Mark]:
-        """Each stream is a run from the source weights. The marks are in the order of arrival."""
-        settings = replace(self.settings, **changes)  # type: ignore[arg-type]
-        path = self.folder / f"{settings.method}-{self._key(streams, settings)}.json"
+    def marks(self, name: str, streams: Sequence[TargetSet], **changes: Any) -> list[Mark]:
+        """In the order of arrival."""
+        return [mark for run in self.results(name, streams, **changes) for mark in marks_of(run)]
+
+    def results(self, name: str, streams: Sequence[TargetSet], **changes: Any) -> list[Result]:
+        """Each stream is a run from the source weights."""
+        settings = replace(self.settings, **changes)
+        path = self.path(streams, settings)
         if path.exists():
-            return [Mark(*row) for row in json.loads(path.read_text())]
-        marks = []
+            return _RESULTS.validate_json(path.read_bytes())
+        results = []
         total = sum(len(stream.pictures[: settings.limit]) for stream in streams)
         with tqdm(desc=f"{settings.method}, {name}", total=total, mininterval=2) as bar:
             for stream in streams:
                 run = Run(stream, settings, self.pack, self._answers)
                 for step in run:
                     bar.update(len(step.pictures))
-                marks += [
-                    Mark(p.file, p.prediction == p.label, p.frozen_prediction == p.label)
-                    for p in run.result().predictions
-                    if p.label
-                ]
-        unfinished = path.with_suffix(".part")
-        unfinished.write_text(json.dumps([astuple(mark) for mark in marks]))
-        unfinished.replace(path)
-        return marks
+                results.append(run.result())
+        write_whole(path, _RESULTS.dump_json(results))
+        return results
 
-    def _key(self, streams: Sequence[TargetSet], settings: Settings) -> str:
-        changed = replace(settings, skip_unused_gradients=False).changes()
+    def path(self, streams: Sequence[TargetSet], settings: Settings) -> Path:
+        plans = [make_plan(self.pack, stream, settings) for stream in streams]
         pictures = [[(p.file, p.label, p.digest) for p in stream.pictures] for stream in streams]
-        names = [stream.folder_names for stream in streams]
-        described = json.dumps([self.pack.manifest.model_dump(), changed, pictures, names])
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
+        described = json.dumps([[plan.identity() for plan in plans], pictures])
+        digest = hashlib.sha256(described.encode()).hexdigest()[:16]
+        return self.folder / f"{settings.method}-{digest}.json"

@@ -1,7 +1,7 @@
 """Paired gains, and tables of them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,15 @@ def mean(scores: Sequence[Score]) -> Score:
         float(np.mean([s.frozen for s in scores])),
         float(np.linalg.norm([s.interval for s in scores])) / len(scores),
     )
+
+
+def by_domain(heading: str, rows: Mapping[str, Mapping[str, Sequence[Mark]]]) -> str:
+    domains, lines = list(dict.fromkeys(name for row in rows.values() for name in row)), []
+    for title, row in rows.items():
+        scores = {name: score(marks) for name, marks in row.items()}
+        overall = mean(list(scores.values()))
+        lines.append([title, *(scores.get(name, "") for name in domains), overall, overall.count])
+    return markdown([heading, *domains, "mean", "predictions"], lines)
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

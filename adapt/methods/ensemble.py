@@ -11,7 +11,7 @@ from adapt.backend import graphs
 from adapt.backend.graphs import Tensors
 from adapt.methods import optimisers
 from adapt.models import norms
-from adapt.models.networks import Model, source_scores
+from adapt.models.networks import Model, source_features, source_scores
 from adapt.models.norms import Norm
 from adapt.settings import Settings
 
@@ -37,8 +37,10 @@ class Learner:
 
     def attempt(self, images: Tensor, norm: Norm) -> "Attempt":
         parameters = {name: self.own[name].detach().requires_grad_() for name in self.names}
-        scores = source_scores(self.model.layers(self.own | parameters, norm), images)
-        return Attempt(self, list(parameters.values()), scores)
+        layers = self.model.layers(self.own | parameters, norm)
+        features = source_features(layers, images)
+        scores = layers.linear(features, "classifier")
+        return Attempt(self, list(parameters.values()), features.detach(), scores)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Attempt:
 
     learner: Learner
     parameters: list[Tensor]
+    features: Tensor
     scores: Tensor
 
     @property
@@ -86,6 +89,10 @@ class Ensemble:
     ) -> "Ensemble":
         learners = [Learner.fresh(model, adapted(model), settings.optimiser) for model in models]
         return cls(learners, settings, random.Random(settings.seed))
+
+    def add(self, model: Model) -> None:
+        """A source joins in mid-stream."""
+        self.learners.append(Learner.fresh(model, self.learners[0].names, self.settings.optimiser))
 
     def restore_by_chance(self) -> bool:
         if self.chance.random() >= self.settings.restore:

@@ -15,14 +15,14 @@ from adapt.backend import graphs
 from adapt.backend.graphs import Tensors
 from adapt.methods import optimisers
 from adapt.methods.outcome import Outcome
-from adapt.models import augment, jigsaw, norms
+from adapt.models import augment, norms, puzzles
 from adapt.models.networks import Model, ges_class_map, puzzle_scores
 from adapt.models.resnet import pool
 from adapt.settings import Settings
 
 PUZZLE_WEIGHT = 2.0
 WEIGHT_DECAY = 5e-4
-_OPTIMISER = "sgd-momentum"
+OPTIMISER = "sgd-momentum"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Recipe:
     learning_layers: tuple[str, ...] = ("aux.", "puzzle.")
     moves_statistics: bool = True  # of the auxiliary block
     second_view: bool = False  # average the answer with that for an enlarged mirror image
+    episode: "type[Episode] | None" = None  # another way to learn from the picture
 
 
 @dataclass(frozen=True)
@@ -43,24 +44,29 @@ class State:
     recipe: Recipe
     posed: Tensor  # the indices of the permutations that are posed
 
+    def begin(self, images: Tensor) -> "Episode":
+        return (self.recipe.episode or Episode)(self, images)
+
 
 def start(models: Sequence[Model], settings: Settings, recipe: Recipe | None = None) -> State:
     (model,), recipe = models, recipe or Recipe()
     generator = torch.Generator().manual_seed(settings.seed)
-    drawn = torch.randperm(len(model.weights["permutations"]), generator=generator)
+    drawn = torch.randperm(puzzles.count(model), generator=generator)
     posed = model.backend.place(drawn[: recipe.puzzles].sort().values)
     return State(model, settings, recipe, posed)
 
 
 def step(state: State, images: Tensor) -> Outcome:
     def work(inputs: Sequence[Tensors], images: Tensor) -> Tensors:
-        episode = Episode(replace(state, **inputs[0]), images)  # type: ignore[arg-type]
+        episode = replace(state, **inputs[0]).begin(images)  # type: ignore[arg-type]
         for _ in range(state.settings.iterations):
             episode.learn()
         return {"probabilities": episode.answer()[0], "movement": episode.movement()}
 
+    if state.settings.trace:
+        return _traced(state.begin(images))
     inputs = [{"posed": state.posed}]
-    if state.settings.scrambles or state.settings.move_backbone:
+    if state.settings.scrambles or state.settings.move_backbone or state.recipe.episode:
         # Random draws cannot be replayed, and a moving backbone cannot be shared.
         results = [work(inputs, one) for one in images.split(1)]
         movement = torch.stack([result["movement"] for result in results]).max()
@@ -69,6 +75,28 @@ def step(state: State, images: Tensor) -> Outcome:
         )
     key = (state.model, state.settings, state.recipe)
     return Outcome(**graphs.call(state.model.backend, key, work, inputs, images))
+
+
+def _traced(episode: "Episode") -> Outcome:
+    answers, marks = [episode.answer()[0]], []
+    for _ in range(episode.state.settings.iterations):
+        marks.append(episode.marked_step())
+        answers.append(episode.answer()[0])
+    return Outcome(
+        answers[-1],
+        movement=episode.movement(),
+        traced_answers=torch.stack(answers),
+        traced_puzzles=torch.stack([*marks, episode.marks()]),
+    )
+
+
+def descend(loss: Tensor, parameters: Tensors, own: Tensors, settings: Settings) -> None:
+    """One step with the training's optimiser. `parameters` are views of tensors in `own`."""
+    assert settings.rate is not None
+    gradients = torch.autograd.grad(loss, list(parameters.values()))
+    with torch.no_grad():
+        torch._foreach_add_(gradients, list(parameters.values()), alpha=WEIGHT_DECAY)
+        optimisers.descend(OPTIMISER, own, list(parameters), gradients, settings.rate)
 
 
 class Episode:
@@ -80,8 +108,11 @@ class Episode:
         block = [name for name in weights if name.startswith(("aux.", "puzzle."))]
         learning = [name for name in block if name.startswith(state.recipe.learning_layers)]
         self._names = [name for name in learning if not name.endswith(norms.STATISTICS)]
-        self._own = {name: torch.cat([weights[name]] * len(images)) for name in block}
-        self._own |= optimisers.fresh(_OPTIMISER, {name: self._own[name] for name in self._names})
+        is_alone = len(images) == 1  # then it can share the kernels that stay as they are
+        copied = [n for n in block if n in learning or not (is_alone and weights[n].ndim == 4)]
+        self._own = {name: torch.cat([weights[name]] * len(images)) for name in copied}
+        if self._names:
+            self._own |= optimisers.fresh(OPTIMISER, {n: self._own[n] for n in self._names})
         self._seen: Tensors = {}  # the backbone's statistics on the scrambles
         if state.settings.move_backbone:
             moving = [n for n in weights if n.endswith(norms.STATISTICS) and n not in block]
@@ -92,28 +123,38 @@ class Episode:
         self._whole: list[Tensor] | None = None
 
     @torch.enable_grad()
-    def learn(self) -> Tensor:
+    def learn(self) -> Tensor | None:
         """One step on the auxiliary block. Returns the puzzle scores from before it."""
         settings, recipe = self.state.settings, self.state.recipe
-        assert settings.rate is not None
         features, answers = self._draw() if settings.scrambles else self.puzzles()
         parameters = {name: self._own[name].detach().requires_grad_() for name in self._names}
         norm = norms.Batch(settings.momentum * recipe.moves_statistics)
         scores = puzzle_scores(self.state.model.layers(self._own | parameters, norm), features)
         losses = F.cross_entropy(scores.mT, answers.expand(len(scores), -1), reduction="none")
-        loss = PUZZLE_WEIGHT * losses.mean(1).sum()
-        gradients = torch.autograd.grad(loss, list(parameters.values()))
-        with torch.no_grad():
-            torch._foreach_add_(gradients, list(parameters.values()), alpha=WEIGHT_DECAY)
-            optimisers.descend(_OPTIMISER, self._own, self._names, gradients, settings.rate)
-            for name, seen in self._seen.items():
-                self._own[name].lerp_(seen, settings.momentum)
+        descend(PUZZLE_WEIGHT * losses.mean(1).sum(), parameters, self._own, settings)
+        for name, seen in self._seen.items():
+            self._own[name].lerp_(seen, settings.momentum)
         return scores.detach()
+
+    def marks(self, scores: Tensor | None = None) -> Tensor:
+        """The first picture's loss on the posed puzzles, and the share that it solves."""
+        features, answers = self.puzzles()
+        own = (self.guess(features) if scores is None else scores)[0]
+        solved = (own.argmax(1) == answers).float().mean()
+        return torch.stack([F.cross_entropy(own, answers), solved])
+
+    def marked_step(self) -> Tensor:
+        """One step, and the marks from before it."""
+        # With random scrambles it learns from other puzzles than are marked.
+        before = self.marks() if self.state.settings.scrambles else None
+        scores = self.learn()
+        return self.marks(scores) if before is None else before
 
     def movement(self) -> Tensor:
         """How far the block's last kernel has moved, over its size: the most of the N."""
         name = "aux.conv2.weight"
-        source, copies = self.state.model.weights[name], self._own[name].chunk(len(self.images))
+        source = self.state.model.weights[name]
+        copies = self._own.get(name, source).chunk(len(self.images))
         return torch.stack([copy.dist(source) for copy in copies]).max() / source.norm()
 
     @torch.no_grad()
@@ -144,8 +185,7 @@ class Episode:
         return self._distinct, self.state.posed
 
     def features_of(self, indices: Tensor) -> Tensor:
-        permutations = self.state.model.weights["permutations"][indices]
-        return self._backbone(jigsaw.scramble(self.images, permutations).transpose(0, 1))
+        return self._backbone(puzzles.pose(self.state.model, self.images, indices).transpose(0, 1))
 
     def _draw(self) -> tuple[Tensor, Tensor]:
         """The paper's literal mini-batch: random permutations of augmented copies."""

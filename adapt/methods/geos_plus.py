@@ -6,6 +6,7 @@ auxiliary block. They leave its running statistics alone: a scramble's do not su
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from adapt.methods import geos
 from adapt.methods.geos import step
@@ -26,3 +27,7 @@ RECIPE = geos.Recipe(
 
 def start(models: Sequence[Model], settings: Settings) -> geos.State:
     return geos.start(models, settings, RECIPE)
+
+
+def start_with_one_view(models: Sequence[Model], settings: Settings) -> geos.State:
+    return geos.start(models, settings, replace(RECIPE, second_view=False))

@@ -14,7 +14,7 @@ from adapt.settings import Settings
 
 
 def start(models: Sequence[Model], settings: Settings) -> Ensemble:
-    return Ensemble.start(models, settings, _convolutional_batch_norms)
+    return Ensemble.start(models, settings, convolutional_batch_norms)
 
 
 def step(ensemble: Ensemble, images: Tensor) -> Outcome:
@@ -25,15 +25,18 @@ def step(ensemble: Ensemble, images: Tensor) -> Outcome:
 def _update(learners: Sequence[Learner], images: Tensor, settings: Settings) -> Tensors:
     def sharpen(learner: Learner) -> tuple[Tensor, Tensor]:
         attempt = learner.attempt(images, norms.Batch())
-        entropy = -(attempt.scores.softmax(1) * attempt.scores.log_softmax(1)).sum(1)
         # The answer comes from before the step, which helps only the next batch.
-        return attempt.probabilities, attempt.descend(entropy.mean(), settings)
+        return attempt.probabilities, attempt.descend(entropy(attempt.scores), settings)
 
     results = learners[0].model.backend.each(sharpen, learners)
     votes, gradient_norms = (torch.stack(column) for column in zip(*results, strict=True))
     return {"probabilities": votes.mean(0), "votes": votes, "gradient_norms": gradient_norms}
 
 
-def _convolutional_batch_norms(model: Model) -> tuple[str, ...]:
+def entropy(scores: Tensor) -> Tensor:
+    return -(scores.softmax(1) * scores.log_softmax(1)).sum(1).mean()
+
+
+def convolutional_batch_norms(model: Model) -> tuple[str, ...]:
     """Tent leaves the scale and shift of one-dimensional BatchNorm alone."""
     return tuple(name for name in batch_norm_parameters(model) if name.startswith("backbone."))

@@ -46,6 +46,12 @@ class State:
     memory: Tensors
     parts: Parts
 
+    def add(self, model: Model) -> None:
+        """The new source has no votes on the remembered pictures, so the memory starts afresh."""
+        self.ensemble.add(model)
+        models = [learner.model for learner in self.ensemble.learners]
+        self.memory = recent.empty(models, self.ensemble.settings.batch_size)
+
 
 def start(models: Sequence[Model], settings: Settings, parts: Parts | None = None) -> State:
     ensemble = Ensemble.start(models, settings, batch_norm_parameters)

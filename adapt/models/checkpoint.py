@@ -10,12 +10,13 @@ from torch import Tensor
 
 from adapt.errors import Refusal
 from adapt.models import jigsaw
-from adapt.models.networks import head_shapes
+from adapt.models.manifest import Manifest
+from adapt.models.networks import WIDTHS, head_shapes
 from adapt.models.norms import Weights
 
 # Row b holds the four 2-bit codes of byte b, lowest bits first, centred on zero.
 _LEVELS = (torch.arange(256)[:, None] >> torch.arange(0, 8, 2) & 3) - 1.5
-_WIDTHS = {"resnet18": 512, "resnet50": 2048}
+LENGTH, DIRECTION = (f"classifier.parametrizations.weight.original{n}" for n in (0, 1))
 
 
 def read_backbone(path: Path) -> dict[str, Tensor]:
@@ -24,16 +25,17 @@ def read_backbone(path: Path) -> dict[str, Tensor]:
 
 
 def read_checkpoint(
-    path: Path, imagenet: Weights, kind: str, architecture: str, classes: int
+    path: Path, imagenet: Weights, kind: str, manifest: Manifest
 ) -> dict[str, Tensor]:
     """Float32 weights, with exactly the keys and shapes of the network."""
     try:
-        weights = _decode(_read(path), imagenet)
+        weights = decode(_read(path), imagenet)
     except (KeyError, RuntimeError) as error:
         raise Refusal(f"The compressed tensors of {path.name} do not fit its backbone.") from error
     expected = {key: tuple(tensor.shape) for key, tensor in imagenet.items()}
     puzzles = weights.get("puzzle.bias", torch.empty(0)).numel()
-    expected |= head_shapes(kind, _WIDTHS[architecture], classes, puzzles)
+    width = WIDTHS[manifest.backbone.architecture]
+    expected |= head_shapes(kind, manifest.variant, width, len(manifest.classes), puzzles)
     for key in sorted(expected.keys() | weights.keys()):
         if key not in weights:
             raise Refusal(f"{path.name} lacks the tensor {key}.")
@@ -43,16 +45,44 @@ def read_checkpoint(
             raise Refusal(f"In {path.name}, {key} has shape {shape} and not {expected[key]}.")
         if not weights[key].sum().isfinite():
             raise Refusal(f"In {path.name}, {key} holds numbers that are not finite.")
-    if kind == "ges":
-        read_permutations(path)  # refuses rows that are not permutations
+    if "permutations" in expected:
+        _checked_permutations(weights, path)
     return {key: weights[key] for key in expected}
 
 
 def read_permutations(path: Path) -> list[list[int]]:
-    rows = _read(path).get("permutations")
+    return _checked_permutations(_read(path), path)
+
+
+def _checked_permutations(weights: Weights, path: Path) -> list[list[int]]:
+    rows = weights.get("permutations")
     if rows is None or rows.shape[1:] != (9,) or not jigsaw.are_permutations(rows):
         raise Refusal(f"{path.name} holds no permutations that each use all nine tiles.")
     return rows.int().tolist()
+
+
+def encode(weights: Weights, imagenet: Weights, compress: bool) -> dict[str, Tensor]:
+    """Convolutions go to float16, or with `compress` to two bits. Unchanged ones lose nothing."""
+    stored = {}
+    for name, tensor in weights.items():
+        tensor = tensor.detach().cpu().contiguous()
+        if tensor.ndim < 4:
+            stored[name] = tensor.clone()
+        elif name in imagenet and (compress or torch.equal(tensor, imagenet[name])):
+            rows = (tensor - imagenet[name]).flatten(1)
+            spread = rows.square().mean(1, keepdim=True).sqrt().clamp_min(1e-20)
+            codes = (rows / spread + 1.5).round().clamp(0, 3)
+            along = (rows * (codes - 1.5)).sum(1).clamp_min(1e-20)
+            packed = codes.reshape(-1, 4).int() << torch.arange(0, 8, 2)
+            stored[f"{name}.delta2"] = packed.sum(1).to(torch.uint8)
+            stored[f"{name}.step"] = rows.square().sum(1) / along
+        elif compress:
+            step = tensor.flatten(1).abs().amax(1).clamp_min(1e-20) / 127
+            stored[f"{name}.int8"] = (tensor / step.view(-1, 1, 1, 1)).round().to(torch.int8)
+            stored[f"{name}.step"] = step
+        else:
+            stored[name] = tensor.half()
+    return stored
 
 
 def _read(path: Path) -> dict[str, Tensor]:
@@ -63,7 +93,7 @@ def _read(path: Path) -> dict[str, Tensor]:
     return {key: tensors[key] for key in tensors if not key.endswith(".num_batches_tracked")}
 
 
-def _decode(stored: dict[str, Tensor], imagenet: Weights) -> dict[str, Tensor]:
+def decode(stored: dict[str, Tensor], imagenet: Weights) -> dict[str, Tensor]:
     weights = {}
     for key, tensor in stored.items():
         name, _, ending = key.rpartition(".")
@@ -75,8 +105,12 @@ def _decode(stored: dict[str, Tensor], imagenet: Weights) -> dict[str, Tensor]:
             weights[name] = tensor * stored[f"{name}.step"].view(-1, 1, 1, 1)
         elif ending != "step":
             weights[key] = tensor.float()
-    normalised = "classifier.parametrizations.weight.original"
-    if f"{normalised}0" in weights:  # weight normalisation: length × direction
-        length, direction = weights.pop(f"{normalised}0"), weights.pop(f"{normalised}1")
-        weights["classifier.weight"] = length * F.normalize(direction, dim=1)
-    return weights
+    return with_plain_classifier(weights)
+
+
+def with_plain_classifier(weights: Weights) -> dict[str, Tensor]:
+    """Undoes weight normalisation, if there is any."""
+    plain = dict(weights)
+    if LENGTH in plain:
+        plain["classifier.weight"] = plain.pop(LENGTH) * F.normalize(plain.pop(DIRECTION), dim=1)
+    return plain

@@ -1,13 +1,18 @@
 """The one loader: from any pack to weights on a device."""
 
 import threading
+from collections.abc import Sequence
+
+from torch import Tensor
 
 from adapt import hub
 from adapt.backend import Backend
 from adapt.errors import Refusal
 from adapt.models.checkpoint import read_backbone, read_checkpoint, read_permutations
+from adapt.models.manifest import Backbone
 from adapt.models.networks import Model
 from adapt.models.pack import Pack
+from adapt.models.puzzles import TURNS, Puzzle
 
 _loading = threading.Lock()
 _loaded: dict[tuple[object, ...], Model] = {}
@@ -27,19 +32,23 @@ def _load(pack: Pack, kind: str, name: str, backend: Backend) -> Model:
     base, preprocessing = pack.manifest.backbone, pack.manifest.preprocessing
     entry = pack.checkpoints(kind)[name]
     path = pack.verified(entry)
-    imagenet = read_backbone(
-        hub.download(base.repository, "model.safetensors", base.revision, sha256=base.sha256)
-    )
-    weights = read_checkpoint(path, imagenet, kind, base.architecture, len(pack.classes))
+    weights = read_checkpoint(path, load_backbone(base), kind, pack.manifest)
     placed = {key: backend.place(tensor) for key, tensor in weights.items()}
     fingerprint = f"{entry.sha256} {base.sha256} {preprocessing}"
-    return Model(name, fingerprint, preprocessing, placed, backend)
+    return Model(name, fingerprint, preprocessing, placed, backend, pack.manifest.variant)
 
 
-def load_permutations(pack: Pack) -> list[list[int]]:
+def load_backbone(base: Backbone) -> dict[str, Tensor]:
+    path = hub.download(base.repository, "model.safetensors", base.revision, sha256=base.sha256)
+    return read_backbone(path)
+
+
+def load_puzzles(pack: Pack) -> Sequence[Puzzle]:
     """Of the pack's first GeS model, without loading it or its backbone."""
-    if not pack.manifest.ges:
+    if not pack.has_puzzles:
         raise Refusal(f"The pack {pack.name} has no GeS models, so no puzzles: choose another.")
+    if pack.manifest.variant == "rotation":
+        return range(TURNS)
     entry = next(iter(pack.manifest.ges.values()))
     if entry.sha256 not in _permutations:
         _permutations[entry.sha256] = read_permutations(pack.verified(entry))

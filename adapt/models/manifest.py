@@ -12,6 +12,8 @@ FORMAT = 1
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Positive = Annotated[float, Field(gt=0)]
+Variant = Literal["ges", "rotation", "null", "deep-all", "jigen"]
+WITH_AUXILIARY_PUZZLES = ("ges", "rotation")
 
 
 class _Strict(BaseModel):
@@ -36,7 +38,9 @@ class Checkpoint(_Strict):
     # No part may start with a dot, so the file lies inside the pack.
     file: Annotated[str, Field(pattern=r"^(\w[\w .-]*/)*\w[\w .-]*\.safetensors$")]
     sha256: Sha256
-    domains: Annotated[tuple[Name, ...], Field(min_length=1)]
+    domains: Annotated[tuple[Name, ...], Field(min_length=1)]  # whose labels it learned from
+    unlabelled: tuple[Name, ...] = ()  # domains that it met without labels
+    validation_accuracy: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 class Manifest(_Strict):
@@ -48,6 +52,7 @@ class Manifest(_Strict):
     recipe: dict[str, Any]
     sources: dict[Name, Checkpoint]
     ges: dict[Name, Checkpoint]
+    variant: Variant = "ges"  # of the network in `ges`
 
     @model_validator(mode="before")
     @classmethod

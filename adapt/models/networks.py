@@ -7,11 +7,12 @@ from torch import Tensor
 
 from adapt.backend import Backend
 from adapt.models import norms
-from adapt.models.manifest import Preprocessing
+from adapt.models.manifest import Preprocessing, Variant
 from adapt.models.norms import Norm, Weights
 from adapt.models.resnet import Layers, pool
 
 BOTTLENECK = 256
+WIDTHS = {"resnet18": 512, "resnet50": 2048}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Model:
     preprocessing: Preprocessing
     weights: Weights
     backend: Backend
+    variant: Variant = "ges"  # means nothing for a source model
 
     def layers(self, own: Weights | None = None, norm: Norm = norms.stored) -> Layers:
         """The network with a run's `own` tensors in place of the shared ones."""
@@ -43,9 +45,12 @@ class Model:
 
 
 def source_features(layers: Layers, images: Tensor) -> Tensor:
-    """Backbone -> bottleneck -> BatchNorm: N × 256."""
-    narrow = layers.linear(pool(layers.backbone(images)), "bottleneck")
-    return layers.norm(narrow, layers.weights, "bn")
+    return source_head(layers, pool(layers.backbone(images)))
+
+
+def source_head(layers: Layers, pooled: Tensor) -> Tensor:
+    """Bottleneck -> BatchNorm: N × 256."""
+    return layers.norm(layers.linear(pooled, "bottleneck"), layers.weights, "bn")
 
 
 def source_scores(layers: Layers, images: Tensor) -> Tensor:
@@ -54,6 +59,8 @@ def source_scores(layers: Layers, images: Tensor) -> Tensor:
 
 def ges_class_map(layers: Layers, features: Tensor) -> Tensor:
     """Θ(x) + Λ(Θ(x)). The class loss has no gradient through the auxiliary block Λ."""
+    if "aux.conv1.weight" not in layers.weights:  # Deep All and JiGen
+        return features
     with torch.no_grad():
         refinement = layers.block(features, "aux")
     return features + refinement
@@ -77,7 +84,7 @@ def puzzle_scores(layers: Layers, features: Tensor) -> Tensor:
 
 
 def head_shapes(
-    kind: str, width: int, classes: int, permutations: int
+    kind: str, variant: Variant, width: int, classes: int, puzzles: int
 ) -> dict[str, tuple[int, ...]]:
     """The tensors that a checkpoint holds beside its backbone."""
 
@@ -90,8 +97,10 @@ def head_shapes(
     if kind == "sources":
         bottleneck = linear("bottleneck", BOTTLENECK, width) | norm("bn", BOTTLENECK)
         return bottleneck | linear("classifier", classes, BOTTLENECK)
-    shapes = linear("classifier", classes, width) | linear("puzzle", permutations, width)
-    for number in (1, 2):
+    shapes = linear("classifier", classes, width)
+    if variant in ("ges", "rotation", "jigen"):
+        shapes |= linear("puzzle", 4 if variant == "rotation" else puzzles, width)
+    for number in (1, 2) if variant in ("ges", "rotation", "null") else ():
         shapes[f"aux.conv{number}.weight"] = (width, width, 3, 3)
         shapes |= norm(f"aux.bn{number}", width)
-    return shapes | {"permutations": (permutations, 9)}
+    return shapes | ({"permutations": (puzzles, 9)} if variant in ("ges", "jigen") else {})

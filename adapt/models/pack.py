@@ -5,7 +5,7 @@ from pathlib import Path
 
 from adapt import hub
 from adapt.errors import Refusal
-from adapt.models.manifest import Checkpoint, Manifest
+from adapt.models.manifest import WITH_AUXILIARY_PUZZLES, Checkpoint, Manifest
 from adapt.paths import WEIGHTS
 from adapt.validation import validating
 
@@ -25,6 +25,10 @@ class Pack:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.manifest.classes
+
+    @property
+    def has_puzzles(self) -> bool:
+        return bool(self.manifest.ges) and self.manifest.variant in WITH_AUXILIARY_PUZZLES
 
     def checkpoints(self, kind: str) -> dict[str, Checkpoint]:
         return self.manifest.sources if kind == "sources" else self.manifest.ges

@@ -1,22 +1,22 @@
 """Controls, derived from the settings. Their bounds are checked on the server, by `Settings`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from html import escape
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
-from adapt import flags
-from adapt.errors import Refusal
-from adapt.links import Link
+from adapt.data.picture import Picture
 from adapt.methods import METHODS
-from adapt.settings import Settings, schema
-from adapt.ui import inputs, markup
-from adapt.ui.lab import Lab
+from adapt.run import shifted
+from adapt.serving.lab import Lab
+from adapt.settings import Settings, parse, schema
+from adapt.ui import markup
+
+Values = dict[Any, Any]  # by component
 
 _LABELS = {
+    "joins": "Late sources",
     "rate": "Learning rate",
     "momentum": "BatchNorm momentum",
     "restore": "Restore probability",
@@ -35,7 +35,7 @@ class Controls:
         return self.by_name[name]
 
     @property
-    def components(self) -> set[Component]:
+    def components(self) -> set[Any]:
         return set(self.by_name.values())
 
     def add(self, *names: str) -> None:
@@ -52,8 +52,9 @@ class Controls:
         )
 
     def add_method(self, names: Iterable[str], default: str) -> None:
+        self._methods = list(names)
         self.by_name["method"] = menu = gr.Dropdown(
-            [(METHODS[name].title, name) for name in names],
+            self._menu(default),
             value=default,
             label="Method",
             info=METHODS[default].summary,
@@ -61,23 +62,69 @@ class Controls:
         )
         menu.change(lambda name: gr.update(info=METHODS[name].summary), menu, menu, **EVENT)
 
+    def add_more_methods(self) -> None:
+        more = gr.Dropdown(
+            [(METHODS[name].title, name) for name in self._methods if METHODS[name].is_advanced],
+            value=None,
+            label="More methods",
+            info="The one that you choose here joins the Method menu.",
+            filterable=False,
+        )
+
+        def choose(name: str | None) -> tuple[Any, None]:
+            return gr.update(choices=self._menu(name), value=name) if name else gr.skip(), None
+
+        self.method_chosen = more.input(choose, more, [self["method"], more], **EVENT)
+
+    def _menu(self, chosen: str) -> list[tuple[str, str]]:
+        names = [name for name in self._methods if name == chosen or not METHODS[name].is_advanced]
+        return [(METHODS[name].title, name) for name in names]
+
+    def add_shift_dial(self) -> None:
+        with gr.Accordion("Shift dial", open=False) as self.dial:
+            self.add("shift", "severity")
+
     def settings(self, values: Mapping[Component, Any], **more: Any) -> Settings:
         """An emptied box means the default."""
         given = {name: values[control] for name, control in self.by_name.items()}
         return self.lab.settings({k: v for k, v in given.items() if v not in (None, "")} | more)
 
-    def restored(self, settings: Settings) -> dict[Component, Any]:
+    def shifted(self, picture: Picture, values: Values) -> Picture:
+        """As the dial shows it, whatever else is wrong with the settings."""
+        dial = {name: values[self[name]] for name in ("shift", "severity", "seed")}
+        return shifted(picture, parse({k: v for k, v in dial.items() if v is not None}))
+
+    def values(self, settings: Settings) -> Values:
         values = {name: getattr(settings, name) for name in self.by_name}
+        if "joins" in values:
+            values["joins"] = written_pairs(settings.joins)
         return {
             self.by_name[name]: list(value) if isinstance(value, tuple) else value
             for name, value in values.items()
             if value is not None
         }
 
+    def restored(self, settings: Settings) -> Values:
+        updates = self.values(settings) | {self.dial: gr.update(open=settings.shift != "none")}
+        if method := settings.method:
+            updates[self["method"]] = gr.update(choices=self._menu(method), value=method)
+        return updates
+
+
+def written_pairs(pairs: Iterable[tuple[str, int]]) -> str:
+    return ",".join(f"{name}={value}" for name, value in pairs)
+
+
+def label_of(name: str) -> str:
+    return _LABELS.get(name, markup.spoken(name).capitalize())
+
 
 def _control(name: str, field: Mapping[str, Any]) -> Component:
-    label = _LABELS.get(name, markup.spoken(name).capitalize())
-    common = {"value": field["default"], "label": label, "info": field["description"]}
+    common = {"value": field["default"], "label": label_of(name), "info": field["description"]}
+    if name == "severity":
+        return gr.Slider(0, 1, step=0.05, buttons=[], **common)
+    if field["type"] == "array":
+        return gr.Textbox(label=common["label"], info=common["info"], value="", max_lines=1)
     if "enum" in field:
         return gr.Radio(field["enum"], **common)
     if field["type"] == "boolean":
@@ -85,23 +132,3 @@ def _control(name: str, field: Mapping[str, Any]) -> Component:
     if field["default"] is None:  # Gradio's number box shows an empty value as 0
         return gr.Textbox(**common, placeholder="default", max_lines=1)
     return gr.Number(**common, step=1 if field["type"] == "integer" else 0.05)
-
-
-class LinkMaker:
-    def __init__(self, controls: set[Any], make: Callable[[Any, gr.Request], Link]) -> None:
-        def link(values: dict[Component, Any], request: gr.Request) -> str:
-            try:
-                made = make(values, request)
-            except Refusal as refusal:
-                return markup.refusal(refusal)
-            machine = {name: getattr(Settings(), name) for name in flags.MACHINE}
-            query = escape(replace(made, settings=replace(made.settings, **machine)).query())
-            held = (
-                "these settings and this sample" if made.data else "these settings, not your upload"
-            )
-            text = f"Copy this link's address. It holds {held}."
-            return (
-                f'{markup.note(text)}<a class="link" href="?{query}" target="_blank">?{query}</a>'
-            )
-
-        gr.Button("Make a link", size="md").click(link, controls, inputs.view(), **EVENT)

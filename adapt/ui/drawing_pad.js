@@ -1,6 +1,7 @@
-// A pad for a mouse or a finger. The drawing is sent shortly after each stroke.
+// A pad for a mouse or a finger. The drawing is sent by its button or, with none, after each stroke.
 const canvas = element.querySelector('canvas'), pen = canvas.getContext('2d');
 Object.assign(pen, {lineWidth: 6, lineCap: 'round', lineJoin: 'round'});
+const sendButton = element.querySelector('.send');
 let isDrawing = false, sending;
 
 function drawTo(event) {
@@ -26,8 +27,9 @@ canvas.addEventListener('pointerdown', event => {
 canvas.addEventListener('pointermove', event => isDrawing && drawTo(event));
 canvas.addEventListener('lostpointercapture', () => {
   isDrawing = false;
-  sending = setTimeout(send, 400);
+  if (!sendButton) sending = setTimeout(send, 400);
 });
+sendButton?.addEventListener('click', send);
 element.querySelector('button').addEventListener('click', () => {
   clearTimeout(sending);
   pen.clearRect(0, 0, canvas.width, canvas.height);

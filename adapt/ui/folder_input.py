@@ -6,28 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from gradio.components import Component
 
 from adapt import limits, methods
 from adapt.data import catalogue
+from adapt.data.hub_sets import PACS
 from adapt.data.layout import SeveralDomains
 from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
 from adapt.plan import make_plan, source_names
+from adapt.serving.lab import Lab
+from adapt.serving.visitor import Visitor
 from adapt.settings import Settings
 from adapt.ui import inputs, markup, stream_view, target_view
-from adapt.ui.controls import Controls
-from adapt.ui.lab import Lab, Visitor
+from adapt.ui.controls import EVENT, Controls, Values
 from adapt.ui.watching import downloading
-
-Values = dict[Component, Any]
 
 UPLOAD = "upload"
 DEFAULT = "sample:doodle"
-_SOURCES_INFO = "The domains that the models were trained on."
+_SOURCES_INFO = "The domains that the models were trained on. Tick one during a run and it joins."
 _NAMED = [
     *((f"Sample: {name}", f"sample:{name}") for name in catalogue.SAMPLE_DOMAINS),
-    *((f"PACS from the Hub: {markup.spoken(n)}", f"pacs:{n}") for n in catalogue.PACS_DOMAINS),
+    *((f"PACS from the Hub: {markup.spoken(n)}", f"pacs:{n}") for n in PACS.domains),
 ]
 _readers = ThreadPoolExecutor(2, "read")  # bounds the memory that visitors' decoding can take
 
@@ -36,11 +35,17 @@ class FolderInput:
     def __init__(self, lab: Lab, controls: Controls) -> None:
         self.lab, self.controls = lab, controls
         self.data = gr.Dropdown(
-            [*_NAMED, ("Your upload", UPLOAD)], value=DEFAULT, label="Pictures", filterable=False
+            [*_NAMED, ("Your upload", UPLOAD)],
+            value=DEFAULT,
+            label="Pictures",
+            info="A sample, PACS, or your own from below.",
+            filterable=False,
         )
         most = {"pictures": limits.PICTURES.value, "bytes": limits.UNPACKED.value * 1e9}
         self.picker = inputs.folder_picker(most)
-        self.domain = gr.Radio(label="Which domain is the target?", visible=False)
+        self.domain = gr.Radio(
+            label="Which domain is the target?", info="The others are left out.", visible=False
+        )
 
     def add_sources(self) -> None:
         names = source_names(self.lab.pack(self.lab.default_pack), "sources")
@@ -56,12 +61,34 @@ class FolderInput:
         self.notice = inputs.view(elem_id="folder-notice")
         self.summary = inputs.view(elem_id="folder-summary")
         with gr.Row(visible=False, elem_id="mapping") as self._mapping:
-            self.unknown = gr.Dropdown(label="Treat this folder", filterable=False)
-            self.known = gr.Dropdown(label="as this class", filterable=False)
+            self.unknown = gr.Dropdown(
+                label="Treat this folder", info="Its name is no class.", filterable=False
+            )
+            self.known = gr.Dropdown(
+                label="as this class", info="So that it is scored.", filterable=False
+            )
             self.map_button = gr.Button("Map it")
-        self.inputs = {self.data, self.controls["pack"], self.controls["method"]}
+        shown_by = ("pack", "method", "shift", "severity", "seed")
+        self.inputs = {self.data, *(self.controls[name] for name in shown_by)}
         self.outputs: list[Any] = [self.notice, self.summary, self.data, self.domain, self.sources]
         self.outputs += [self._mapping, self.unknown, self.known]
+
+    def listen(self) -> None:
+        controls, chosen, outputs = self.controls, self.inputs, self.outputs
+        gr.on([self.data.input, controls["pack"].input], self.choose, chosen, outputs, **EVENT)
+        self.picker.upload(self.receive, chosen | {self.picker}, outputs, **EVENT)
+        self.domain.input(self.choose_domain, chosen | {self.domain}, outputs, **EVENT)
+        self.map_button.click(self.map_label, chosen | {self.unknown, self.known}, outputs, **EVENT)
+        controls["method"].input(self.change_method, chosen, outputs, **EVENT)
+        controls.method_chosen.then(self.change_method, chosen, outputs, **EVENT)
+        dial = [controls["shift"].input, controls["severity"].input]
+        gr.on(dial, self.preview, chosen, outputs, trigger_mode="always_last", **EVENT)
+
+    def preview(self, values: Values, request: gr.Request) -> Values:
+        try:
+            return self._summarised(self.lab.visitor(request.session_hash), values)
+        except Refusal as refusal:
+            return {self.notice: markup.refusal(refusal)}
 
     def choose(self, values: Values, request: gr.Request) -> Iterator[Values]:
         visitor = self.lab.visitor(request.session_hash)
@@ -102,6 +129,8 @@ class FolderInput:
             yield {self.notice: downloading() or stream_view.progress("Reading the pictures…")}
         try:
             target = reading.result()
+            if data == UPLOAD:
+                self.lab.refuse_if_full(visitor, target)
         except SeveralDomains as several:
             visitor.upload, visitor.target, visitor.data = upload, None, UPLOAD
             question = "This set has several domains: choose the target under the upload box."
@@ -134,7 +163,7 @@ class FolderInput:
         target = self.target(visitor, values).relabelled(visitor.labels, classes)
         unknown = list(self.target(visitor, values).unknown_labels)
         return {
-            self.summary: target_view.describe(target),
+            self.summary: target_view.describe(target, lambda p: self.controls.shifted(p, values)),
             self._mapping: gr.update(visible=bool(unknown)),
             self.unknown: gr.update(choices=unknown, value=next(iter(target.unknown_labels), None)),
             self.known: gr.update(choices=list(classes), value=None),
@@ -147,7 +176,9 @@ class FolderInput:
         names = used = source_names(pack, method.kind)
         own: tuple[str, ...] = ()
         if names and visitor.target:
-            plan = make_plan(pack, visitor.target, Settings(method=method.name))
+            plan = make_plan(
+                pack, visitor.target, Settings(method=methods.FROZEN[method.kind].name)
+            )
             used, own = plan.sources, plan.left_out
         undo = f"Left out {markup.listed(own)}: it was trained on this very domain. Tick to undo."
         update = gr.update(

@@ -1,6 +1,7 @@
 """One image: its puzzles, and GeOS on it."""
 
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -14,19 +15,20 @@ from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
 from adapt.links import Link
 from adapt.methods import METHODS
-from adapt.models.loader import load_permutations
-from adapt.models.pack import Pack
+from adapt.models.loader import load_puzzles
+from adapt.plan import make_plan
+from adapt.serving import memory
+from adapt.serving.lab import Lab
+from adapt.serving.scheduler import Priority
+from adapt.serving.visitor import Visitor
 from adapt.settings import UPPER_LIMITS, Settings
 from adapt.single import SingleRun
-from adapt.ui import inputs, markup, single_view
-from adapt.ui.controls import EVENT, Controls, LinkMaker
-from adapt.ui.lab import Lab, Stream, Visitor
-from adapt.ui.scheduler import Priority
+from adapt.ui import inputs, markup, sharing, single_view
+from adapt.ui.controls import EVENT, Controls, Values
 
 TAB = "image"
-Values = dict[Component, Any]
 
-_METHODS = [name for name, method in METHODS.items() if method.kind == "ges"]
+_METHODS = [name for name, method in METHODS.items() if method.kind == "ges" and name != "jigen-os"]
 
 
 class ImageTab:
@@ -54,19 +56,22 @@ class ImageTab:
                     step = gr.Button("Step", min_width=60, elem_id="image-step")
                     reset = gr.Button("Reset", min_width=60, elem_id="image-reset")
                 self.controls.add_method(_METHODS, "geos-plus")
+                self.controls.add_shift_dial()
                 with gr.Accordion("Advanced", open=False):
+                    self.controls.add_more_methods()
                     self.controls.add_pack()
                     self.controls.add(
                         "iterations", "rate", "momentum", "scrambles", "move_backbone", "seed"
                     )
-                    LinkMaker(self.controls.components, self._link)
+                    sharing.add_link_maker(self.controls.components, self._link)
             with gr.Column(scale=3, min_width=320):
                 self.notice = inputs.view(elem_id="image-notice")
+                self.diagram = inputs.view(elem_id="image-diagram")
                 self.answers = inputs.view(elem_id="image-answers")
                 self.puzzles = inputs.choices(elem_id="image-puzzles")
                 self.guess = inputs.view(elem_id="image-guess")
                 self.progress = inputs.view(elem_id="image-progress")
-        self.outputs = [self.notice, self.answers, self.puzzles, self.guess]
+        self.outputs = [self.notice, self.answers, self.puzzles, self.diagram, self.guess]
 
         def on(event: Callable[..., Any], handler: Callable[..., Values], *more: Component) -> None:
             shown = event(handler, self.controls.components | set(more), self.outputs, **EVENT)
@@ -79,13 +84,17 @@ class ImageTab:
         on(run.click, self._run)
         on(step.click, self._step)
         on(reset.click, self._reset)
+        dial = [self.controls[name].input for name in ("shift", "severity")]
+        on(partial(gr.on, dial, trigger_mode="always_last"), self._reset)
+        on(self.controls["method"].input, self._reset)
+        on(self.controls.method_chosen.then, self._reset)
         self.open_on = lambda event: on(event, self._open)
 
     def warm_up(self) -> None:
         settings = self.lab.settings({})
-        if (pack := self.lab.pack(settings.pack)).manifest.ges:
+        if (pack := self.lab.pack(settings.pack)).has_puzzles:
             opening = TargetSet((self._samples[self._opening],))
-            self.lab.scheduler.allow(Stream(opening, settings, pack, Priority.WARM_UP))
+            self.lab.runs.advance([self.lab.runs.open(opening, settings, pack, Priority.WARM_UP)])
 
     def restored(self, link: Link, visitor: Visitor) -> Values:
         settings = self.lab.settings(link.settings.changes())
@@ -112,7 +121,7 @@ class ImageTab:
         visitor.show(TargetSet((self._samples[name],)), name)
 
     def _open(self, values: Values, request: gr.Request) -> Values:
-        if self.lab.visitor(request.session_hash).single:
+        if self.lab.visitor(request.session_hash).single_settings:
             return {self.notice: gr.skip()}
         return self._act(values, request, lambda visitor: None)
 
@@ -147,30 +156,42 @@ class ImageTab:
 
     def _advance(self, visitor: Visitor, settings: Settings, afresh: bool) -> None:
         def work() -> None:
-            single = visitor.single
-            if afresh or single is None or visitor.single_settings != settings:
+            if afresh or visitor.single_settings != settings:
                 single = self._start(visitor, settings)
-            steps = settings.iterations if afresh else 1
-            UPPER_LIMITS["iterations"].check(single.iterations + steps, "One more step")
-            if single is visitor.single:
-                visitor.single = None  # if this step fails, the next starts afresh
-            single.advance(steps)
-            visitor.single, visitor.single_settings = single, settings
+            else:
+                single = self._current(visitor, settings)
+                UPPER_LIMITS["iterations"].check(single.iterations + 1, "One more step")
+                visitor.single = None  # if this step fails, the next rebuilds what came before
+            single.advance(settings.iterations if afresh else 1)
+            self.lab.keep_single(visitor, single)
+            visitor.single_settings, visitor.single_steps = settings, single.iterations
+            visitor.is_stepping = not afresh
 
-        self.lab.scheduler.call(work)
+        self.lab.runs.scheduler.call(work)
 
     def _start(self, visitor: Visitor, settings: Settings) -> SingleRun:
         assert visitor.picture is not None
-        return SingleRun(visitor.picture, settings, self.lab.pack(settings.pack))
+        pack = self.lab.pack(settings.pack)
+        memory.refuse_if_too_large(make_plan(pack, visitor.picture, settings), 1)
+        return SingleRun(visitor.picture, settings, pack)
+
+    def _current(self, visitor: Visitor, settings: Settings) -> SingleRun:
+        """On the computing thread."""
+        if single := visitor.single:
+            return single
+        settings = visitor.single_settings or settings
+        single = self._start(visitor, settings)
+        if visitor.single_steps is not None:
+            single.advance(visitor.single_steps)
+        self.lab.keep_single(visitor, single)
+        visitor.single_settings = settings
+        return single
 
     def _choose_puzzle(self, values: Values, request: gr.Request, event: gr.EventData) -> Values:
         def choose(visitor: Visitor) -> None:
             settings = self.controls.settings(values)
-            if visitor.single is None:
-                single = self.lab.scheduler.call(lambda: self._start(visitor, settings))
-                visitor.single, visitor.single_settings = single, settings
-            count = len(visitor.single.permutations)
-            visitor.permutation = int(event.choice) % count
+            single = self.lab.runs.scheduler.call(lambda: self._current(visitor, settings))
+            visitor.permutation = int(event.choice) % len(single.puzzles)
 
         return self._act(values, request, choose)
 
@@ -181,26 +202,34 @@ class ImageTab:
             if visitor.picture is None:
                 self._take_sample(visitor, self._opening)
             act(visitor)
-            chosen = self.lab.pack(values[self.controls["pack"]])
-            return self._view(visitor, visitor.single.plan.pack if visitor.single else chosen)
+            return self._view(visitor, values)
         except Refusal as refusal:
             return {self.notice: markup.refusal(refusal)}
 
     def _plot(self, request: gr.Request) -> str:
         return single_view.progress(self.lab.visitor(request.session_hash).single)
 
-    def _view(self, visitor: Visitor, pack: Pack) -> Values:
+    def _view(self, visitor: Visitor, values: Values) -> Values:
         assert visitor.picture is not None
         single, chosen, guess = visitor.single, visitor.permutation, ""
-        image = visitor.picture.pictures[0].image(pack.size("ges"))
-        permutations = single.permutations if single else load_permutations(pack)
+        pack = single.plan.pack if single else self.lab.pack(values[self.controls["pack"]])
+        picture = (
+            single.picture if single else self.controls.shifted(visitor.picture.pictures[0], values)
+        )
+        image, puzzles = (
+            picture.image(pack.size("ges")),
+            single.puzzles if single else load_puzzles(pack),
+        )
         if single and chosen is not None:
-            found = self.lab.scheduler.call(lambda: single.guess(chosen))
-            guess = single_view.guess(image, permutations, chosen, found)
-        posed = single.posed if single else ()
+            found = self.lab.runs.scheduler.call(lambda: single.guess(chosen))
+            guess = single_view.guess(image, puzzles, chosen, found)
+        method = single.plan.method.name if single else values[self.controls["method"]]
         return {
             self.notice: "",
             self.answers: single_view.answers(image, single, pack.classes),
-            self.puzzles: single_view.puzzles(image, permutations, posed, chosen),
+            self.puzzles: single_view.puzzles(
+                image, puzzles, single.posed if single else (), chosen
+            ),
+            self.diagram: single_view.method(method, single, visitor.is_stepping),
             self.guess: guess,
         }

@@ -43,19 +43,23 @@ def folder_picker(limits: dict[str, float]) -> Uploader:
         </div>""",
         js_on_load=(_HERE / "folder_picker.js").read_text("utf-8"),
         limits=limits,
+        elem_id="folder-picker",
         apply_default_css=False,
     )
 
 
-def drawing_pad() -> Uploader:
+def drawing_pad(send: str = "", **options: Any) -> Uploader:
+    """With `send`, a button of that name uploads the drawing; else each stroke does."""
+    button = f'<button type="button" class="pick send">{send}</button>' if send else ""
     return Uploader(
-        html_template="""
+        html_template=f"""
         <div class="pad">
           <canvas width="336" height="336" role="img" aria-label="Drawing pad"></canvas>
-          <button type="button" class="pick">Clear the pad</button>
+          <button type="button" class="pick">Clear the pad</button> {button}
         </div>""",
         js_on_load=(_HERE / "drawing_pad.js").read_text("utf-8"),
         apply_default_css=False,
+        **options,
     )
 
 

@@ -1,5 +1,6 @@
 """The whole page, and its one public endpoint."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
@@ -8,15 +9,15 @@ from urllib.parse import urlencode
 
 import gradio as gr
 
-from adapt import backend, limits
+from adapt import limits
 from adapt.data.target import read_target
 from adapt.errors import Refusal
 from adapt.links import Link, read_link
+from adapt.serving.lab import KEEP_SECONDS, Lab
+from adapt.serving.scheduler import Priority
 from adapt.settings import Settings, json_fields
-from adapt.ui import folder_tab, image_tab, inputs, learn_tab, markup
+from adapt.ui import class_tab, folder_tab, image_tab, inputs, learn_tab, markup
 from adapt.ui.controls import EVENT
-from adapt.ui.lab import KEEP_SECONDS, Lab, Stream
-from adapt.ui.scheduler import Priority
 
 _SWEEP_SECONDS = 300
 _FOOTER = (
@@ -43,13 +44,17 @@ class Page:
                     self.image = image_tab.ImageTab(lab)
                 with gr.Tab("A folder", id=folder_tab.TAB):
                     self.folder = folder_tab.FolderTab(lab)
+                with gr.Tab("Class", id=class_tab.TAB):
+                    self.room = class_tab.ClassTab(lab)
             inputs.view(markup.note(_FOOTER, "hint small-print"))
 
             self.learn.view.select(self._invite, None, [self.tabs, self.image.input_tabs], **EVENT)
-            restored = {self.notice, self.tabs, *self.folder.outputs}
+            restored = {self.notice, self.tabs, self.image.controls.dial}
+            restored |= {*self.learn.outputs, *self.folder.outputs, *self.room.outputs}
             restored |= self.image.controls.components | self.folder.controls.components
             loaded = self.blocks.load(self._open, None, restored, **EVENT)
             self.image.open_on(loaded.then)
+            self.blocks.load(self.room.resume, self.room.secret, self.room.outputs, **EVENT)
             self.blocks.unload(self._leave)
 
             file, settings = gr.File(visible=False), gr.Textbox("{}", visible=False)
@@ -72,6 +77,10 @@ class Page:
                 yield {self.tabs: gr.Tabs(selected=link.tab)}
             if link and link.tab == image_tab.TAB:
                 yield self.image.restored(link, visitor)
+            if link and link.tab == learn_tab.TAB:
+                yield self.learn.opened(visitor, link.lesson, link)
+            if link and link.tab == class_tab.TAB and link.room:
+                yield self.room.restored(link)
             is_for_folder = link and link.tab == folder_tab.TAB
             yield from self.folder.opened(link if is_for_folder else None, visitor)
         except Refusal as refusal:
@@ -90,35 +99,42 @@ class Page:
                 raise Refusal("Send a file: an image or a zip.")
             pack = lab.pack(parsed.pack)
             target = read_target(file, pack.classes, parsed.domain)
-            is_single = len(target.pictures) == 1
-            stream = Stream(
-                target, parsed, pack, Priority.SINGLE_PICTURE if is_single else Priority.STREAM
-            )
+            priority = Priority.SINGLE_PICTURE if len(target.pictures) == 1 else Priority.STREAM
+            stream = lab.runs.open(target, parsed, pack, priority)
             # Under a name of its own, so that one client's calls do not stop each other.
             visitor, name = lab.visitor(request.session_hash), f"endpoint {id(stream)}"
-            lab.scheduler.allow(lab.begin(visitor, name, stream))
-            lab.scheduler.wait(stream)
+            lab.runs.advance(lab.begin(visitor, name, [stream]))
+            lab.runs.wait([stream])
             lab.clear(visitor, name)
-            if stream.refusal or not (stream.run and stream.run.is_complete):
+            if not stream.is_complete:
                 raise stream.refusal or Refusal("The run was stopped because its client left.")
         except Refusal as refusal:
             raise gr.Error(escape(str(refusal), quote=False), print_exception=False) from None
-        return stream.run.result().model_dump(mode="json")
+        return stream.seen().result.model_dump(mode="json")
 
-    def launch(self, host: str | None = None, port: int | None = None) -> str:
+    def launch(
+        self, host: str | None = None, port: int | None = None, password: str | None = None
+    ) -> str:
         """Returns the address once the page is up."""
+
+        def admits(name: str, given: str) -> bool:
+            return secrets.compare_digest(given.encode(), str(password).encode())
+
         _, address, _ = self.blocks.launch(
             server_name=host,
             server_port=port,
+            auth=admits if password else None,
+            auth_message="Give any name, and the password from your lecturer.",
             prevent_thread_lock=True,
             theme=_theme(),
             css=(Path(__file__).parent / "page.css").read_text("utf-8"),
             footer_links=["api"],
             run_history=False,
             ssr_mode=False,
-            max_threads=128,
+            max_threads=256,
             max_file_size=int(limits.UNPACKED.value * 1e9),
         )
+        self.lab.host = self.blocks.server_name
         self.image.warm_up()
         self.learn.warm_up()
         return address
@@ -137,8 +153,13 @@ def _theme() -> gr.Theme:
     )
 
 
-def serve(packs: Sequence[str], machine: Settings, host: str | None, port: int | None) -> None:
-    backend.choose(machine.device, machine.precision, machine.cuda_graphs)  # refuse before serving
+def serve(
+    packs: Sequence[str],
+    machine: Settings,
+    host: str | None,
+    port: int | None,
+    password: str | None,
+) -> None:
     page = Page(Lab(packs, machine))
-    page.launch(host, port)
+    page.launch(host, port, password)
     page.blocks.block_thread()

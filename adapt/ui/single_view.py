@@ -8,29 +8,44 @@ import numpy as np
 from PIL import Image
 
 from adapt import plots
+from adapt.models.puzzles import TURNS, Puzzle
 from adapt.single import Answer, Guess, SingleRun
-from adapt.ui import markup
+from adapt.ui import diagram, markup
 from adapt.ui.markup import box, counted, listed, note, spoken
 
-Permutation = Sequence[int]
-_WHOLE = range(9)
+_WHOLE = list(range(9))
 _CLASSES_SHOWN = 7
 _NOTICEABLE = 0.01
 
 
-def _tiles(order: Permutation, numbered: bool = False) -> str:
+def _tiles(puzzle: Puzzle, numbered: bool = False) -> str:
     """The picture itself is sent once, as the --picture of an enclosing element."""
+    order, turns = (_WHOLE, puzzle) if isinstance(puzzle, int) else (puzzle, 0)
     cells = (
         f'<i style="background-position:{tile % 3 * 50}% {tile // 3 * 50}%">'
         f"{f'<b>{tile + 1}</b>' if numbered else ''}</i>"
         for tile in order
     )
-    label = f"The picture's tiles in the order {', '.join(str(tile + 1) for tile in order)}"
-    return f'<span class="tiles" role="img" aria-label="{label}">{"".join(cells)}</span>'
+    if isinstance(puzzle, int):
+        label, look = f"The picture turned by {90 * turns} degrees", "tiles whole"
+    else:
+        label, look = (
+            f"The picture's tiles in the order {', '.join(str(t + 1) for t in order)}",
+            "tiles",
+        )
+    style = f' style="rotate:{-90 * turns}deg"' * bool(turns)
+    return f'<span class="{look}"{style} role="img" aria-label="{label}">{"".join(cells)}</span>'
 
 
-def _large(order: Permutation, caption: str) -> str:
-    return f"<figure>{_tiles(order, numbered=True)}<figcaption>{caption}</figcaption></figure>"
+def _large(puzzle: Puzzle, caption: str) -> str:
+    tiles = _tiles(puzzle, numbered=not isinstance(puzzle, int))
+    return f"<figure>{tiles}<figcaption>{caption}</figcaption></figure>"
+
+
+def _undone(puzzle: Puzzle, guessed: Puzzle) -> Puzzle:
+    if isinstance(puzzle, int) and isinstance(guessed, int):
+        return (puzzle - guessed) % TURNS
+    return np.array(puzzle)[np.argsort(guessed)].tolist()
 
 
 def _on_picture(image: Image.Image, kind: str, parts: Sequence[str]) -> str:
@@ -40,7 +55,7 @@ def _on_picture(image: Image.Image, kind: str, parts: Sequence[str]) -> str:
 
 def puzzles(
     image: Image.Image,
-    permutations: Sequence[Permutation],
+    permutations: Sequence[Puzzle],
     posed: Sequence[int],
     chosen: int | None,
 ) -> str:
@@ -53,27 +68,31 @@ def puzzles(
     text = f"Its {len(permutations)} puzzles: click one to see the network's guess."
     if 0 < len(posed) < len(permutations):
         text += f" This method practises the {len(posed)} with a bold number."
-    cut = _large(_WHOLE, "As the network sees it, cut 3×3")
+    is_turned = isinstance(permutations[0], int)
+    cut = _large(
+        0 if is_turned else _WHOLE, "As the network sees it" + ", cut 3×3" * (not is_turned)
+    )
     return _on_picture(image, "puzzles", [cut, f"<div>{note(text)}{box('grid', buttons)}</div>"])
 
 
-def guess(
-    image: Image.Image, permutations: Sequence[Permutation], chosen: int, found: Guess
-) -> str:
+def strip(image: Image.Image, permutations: Sequence[Puzzle]) -> str:
+    return _on_picture(image, "puzzle-strip", [_tiles(puzzle) for puzzle in (0, *permutations)])
+
+
+def guess(image: Image.Image, permutations: Sequence[Puzzle], chosen: int, found: Guess) -> str:
     parts = [_large(permutations[chosen], f"<b>Puzzle {chosen + 1}</b>")]
     for when, probabilities in (("Before", found.before), ("After", found.after)):
         if probabilities is None:
             continue
         best = int(probabilities.argmax())
-        undone = np.array(permutations[chosen])[np.argsort(permutations[best])]
         verdict = (
             '<span class="right">✓</span>' if best == chosen else '<span class="wrong">✗</span>'
         )
         caption = (
             f"{when} the steps it guesses <b>puzzle {best + 1}</b> {verdict} "
-            f"({probabilities[best]:.0%} sure), and so puts the tiles back like this"
+            f"({probabilities[best]:.0%} sure), and so puts it back like this"
         )
-        parts.append(_large(undone.tolist(), caption))
+        parts.append(_large(_undone(permutations[chosen], permutations[best]), caption))
     return _on_picture(image, "guess", parts)
 
 
@@ -120,12 +139,13 @@ def answers(image: Image.Image, single: SingleRun | None, classes: Sequence[str]
     if single is None:
         return '<h2 class="verdict">Press Run to adapt to this picture.</h2>' + note(choice)
     shown = {"Before": single.frozen}
-    if not single.plan.method.is_frozen and (single.iterations or len(single.losses)):
+    if not single.plan.method.is_frozen and single.has_advanced:
         shown["After"] = single.adapted
         index = single.adapted.choice
         own = single.adapted.probabilities[index] - single.unstepped.probabilities[index]
-        steps = counted(single.iterations, "puzzle step")
-        choice = f"The {steps} alone moved that class by {100 * own:+.1f} points. {choice}"
+        steps = counted(single.iterations, "puzzle step" if single.posed else "step")
+        if single.plan.method.rate is not None:
+            choice = f"The {steps} alone moved that class by {100 * own:+.1f} points. {choice}"
     verdict = _verdict(single, classes) if len(shown) > 1 or single.plan.method.is_frozen else ""
     maps = [_activation(image, answer, when, classes) for when, answer in shown.items()]
     return (
@@ -135,8 +155,22 @@ def answers(image: Image.Image, single: SingleRun | None, classes: Sequence[str]
     )
 
 
+def method(name: str, single: SingleRun | None, is_stepping: bool) -> str:
+    """Its diagram, with the parts marked that the last click ran."""
+    parts = diagram.parts(name)
+    if single is None or not single.has_advanced:
+        return diagram.diagram(name)
+    if not (is_stepping and single.iterations):
+        return diagram.diagram(name, [len(parts) - 1])
+    text = f"Step {single.iterations}"
+    if single.losses:
+        text += f" took the puzzle loss from {single.losses[-2]:.2f} to {single.losses[-1]:.2f}"
+    loop = [number for number, part in enumerate(parts) if part.get("loops")]
+    return diagram.diagram(name, loop, f"{text}. Below is what it would answer if it stopped here.")
+
+
 def progress(single: SingleRun | None) -> str:
-    if single is None or not single.iterations:
+    if single is None or not (single.iterations and single.losses):
         return ""
     losses, solved = single.losses, single.solved
     figures = plots.puzzle_progress(losses, solved, single.plan.settings.iterations)

@@ -2,18 +2,22 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from adapt import export, plots
+from adapt import export, plots, race
 from adapt.data.picture import Picture
+from adapt.methods import METHODS
 from adapt.result import Prediction, Result
-from adapt.run import Run
 from adapt.scoring import Step
-from adapt.ui import markup
+from adapt.serving.streams import Seen
+from adapt.ui import map_view, markup
 from adapt.ui.markup import box, counted, note, spoken
+
+Pair = tuple[Picture, Prediction]
 
 _SHOWN = 24  # pictures in a gallery
 
@@ -25,6 +29,13 @@ def headline(result: Result) -> str:
     if result.accuracy is None or result.frozen_accuracy is None:
         changed = sum(p.prediction != p.frozen_prediction for p in result.predictions)
         numbers = [number(f"{changed:,}", "answers changed; no labels to score", "after")]
+    elif (method := METHODS.get(result.method)) and (
+        method.sees_frozen_votes or method.uses_labels
+    ):
+        numbers = [
+            number(f"{result.frozen_accuracy:.0%}", "right by the average", "before"),
+            number(f"{result.accuracy:.0%}", "right by this rule", "after"),
+        ]
     elif plots.is_frozen(result):
         numbers = [number(f"{result.accuracy:.0%}", "right, without adapting", "before")]
     else:
@@ -43,21 +54,23 @@ def progress(text: str, done: float = 0, total: float = 1) -> str:
 
 def gradient_caption(result: Result) -> str:
     norms = {
-        source: np.array([step.gradient_norms.get(source, 0) for step in result.steps])
+        source: np.array([step.gradient_norms.get(source, np.nan) for step in result.steps])
         for source in result.steps[-1].gradient_norms
     }
-    if not norms:
+    if not norms or not all(step.gradient_norms for step in result.steps):
         return ""
-    ranked = sorted(norms, key=lambda source: norms[source].mean())
+    ranked = sorted(norms, key=lambda source: np.nanmean(norms[source]))
 
     def described(source: str) -> str:
-        agreement = np.mean([step.agreement.get(source, 0) for step in result.steps])
-        return f"{spoken(source)} (mean {norms[source].mean():.2g}; {agreement:.0%} agreement)"
+        agreement = np.mean(
+            [s.agreement[source] for s in result.steps if source in s.agreement] or 0
+        )
+        return f"{spoken(source)} (mean {np.nanmean(norms[source]):.2g}; {agreement:.0%} agreement)"
 
     text = f"Pushed hardest to change: {described(ranked[-1])}."
     if len(ranked) > 1:
         text += f" Least: {described(ranked[0])}."
-    overall, third = np.mean(list(norms.values()), 0), len(result.steps) // 3
+    overall, third = np.nanmean(list(norms.values()), 0), len(result.steps) // 3
     if third > 1 and overall[:third].mean() > 0:
         change = overall[-third:].mean() / overall[:third].mean() - 1
         direction = "fell" if change < 0 else "rose"
@@ -89,7 +102,7 @@ def plotted(result: Result, pngs: dict[str, bytes]) -> list[str]:
     ]
 
 
-def _verdict(answer: str, label: str | None) -> str:
+def verdict(answer: str, label: str | None) -> str:
     if label is None:
         return escape(spoken(answer))
     kind, sign = ("right", "✓") if answer == label else ("wrong", "✗")
@@ -97,7 +110,7 @@ def _verdict(answer: str, label: str | None) -> str:
 
 
 def _card(picture: Picture, prediction: Prediction) -> str:
-    text = _verdict(prediction.prediction, prediction.label)
+    text = verdict(prediction.prediction, prediction.label)
     if prediction.frozen_prediction != prediction.prediction:
         text = f"<s>{escape(spoken(prediction.frozen_prediction))}</s> {text}"
     return (
@@ -105,13 +118,13 @@ def _card(picture: Picture, prediction: Prediction) -> str:
     )
 
 
-def gallery(title: str, pairs: Sequence[tuple[Picture, Prediction]]) -> str:
+def gallery(title: str, pairs: Sequence[Pair]) -> str:
     more = f" (the first {_SHOWN} of them)" if len(pairs) > _SHOWN else ""
     cards = box("cards", (_card(*pair) for pair in pairs[:_SHOWN])) if pairs else ""
     return f"<h3>{escape(title)}{more}</h3>{cards}"
 
 
-def pairs(steps: Sequence[Step]) -> list[tuple[Picture, Prediction]]:
+def pairs(steps: Sequence[Step]) -> list[Pair]:
     return [pair for s in steps for pair in zip(s.pictures, s.predictions, strict=True)]
 
 
@@ -126,8 +139,8 @@ def votes(result: Result, step: Step) -> str:
     names = [escape(spoken(name)) for name in result.classes]
     winners = step.probabilities.argmax(1) if step.pseudo_labels is None else step.pseudo_labels
     rows = [row("", [markup.thumbnail(picture, 64) for picture in step.pictures])]
-    for source, cast in zip(result.sources, step.votes, strict=True):
-        colour, _ = plots.source_style(result.pack_sources, source)
+    for source, cast in zip(step.sources, step.votes, strict=True):
+        colour = plots.source_style(result.pack_sources, source)["color"]
         cells = [
             names[vote] if vote == winner else f"<mark>{names[vote]}</mark>"
             for vote, winner in zip(cast, winners, strict=True)
@@ -136,7 +149,7 @@ def votes(result: Result, step: Step) -> str:
         rows.append(row(swatch + escape(spoken(source)), cells))
     if step.pseudo_labels is not None:
         rows.append(row("pseudo-label", [names[winner] for winner in winners], "sum"))
-    rows.append(row("answer", [_verdict(p.prediction, p.label) for p in step.predictions], "sum"))
+    rows.append(row("answer", [verdict(p.prediction, p.label) for p in step.predictions], "sum"))
     return (
         "<h3>How the sources voted on the last batch</h3>"
         + note("Highlighted votes lost. Scroll sideways for the rest of the batch.")
@@ -174,13 +187,40 @@ def _downloads(result: Result, pngs: dict[str, bytes]) -> str:
     return box("downloads", links)
 
 
-def details(result: Result, run: Run | None, has_ended: bool) -> str:
-    """`run` is None for a saved run, which holds no pictures."""
+def race_plot(figure: Figure, results: Mapping[str, Result], caption: str = "") -> str:
+    return markup.plot(plots.render(figure), f"Plot of a race of {markup.listed(results)}", caption)
+
+
+def _race(own: Sequence[Result], kept: Sequence[Result]) -> list[str]:
+    rivals = [other for other in kept if race.share_a_stream(own[0], other)]
+    parts = []
+    if len(results := race.named([*own, *rivals])) > 1:
+        caption = "; ".join(
+            f"{name}: {result.accuracy:.0%}" if result.accuracy is not None else name
+            for name, result in results.items()
+        )
+        caption += f". The rest of this page is about {next(iter(results))}."
+        parts.append(race_plot(race.figure(results), results, caption))
+    if len(rivals) < len(kept):
+        text = "The run that you kept met other pictures, or another order, so it is not in a race."
+        parts.append(note(text, "warning"))
+    return parts
+
+
+def details(seen: Sequence[Seen], has_ended: bool, kept: Sequence[Result] = ()) -> str:
+    """Of the first run, beside its race with the others."""
+    result, steps = seen[0].result, seen[0].steps
     pngs = figures(result, plots.live(result) | (plots.final(result) if has_ended else {}))
     parts = [box("summary", [headline(result), _downloads(result, pngs) if has_ended else ""])]
     parts += [note(warning, "warning") for warning in result.warnings]
-    parts.append(box("plots", plotted(result, pngs)))
-    steps = run.steps[: len(result.steps)] if run else []
+    if joins := result.settings.joins:
+        late = (f"{name} after batch {batch}" for name, batch in joins)
+        parts.append(note(f"Joining late: {markup.listed(late)}. Reset forgets this."))
+    first, *others = plotted(result, pngs)
+    racing = _race([each.result for each in seen], kept)
+    parts.append(
+        box("plots", [*racing, first, *others[:1], map_view.feature_map(result), *others[1:]])
+    )
     if steps and steps[-1].votes is not None:
         parts.append(votes(result, steps[-1]))
     elif steps and not has_ended:

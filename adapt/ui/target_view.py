@@ -1,8 +1,10 @@
 """What was found in a target set, as HTML."""
 
+from collections.abc import Callable
 from html import escape
 
 from adapt.data import stream
+from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
 from adapt.ui import markup
 from adapt.ui.markup import box, counted, listed, note
@@ -10,11 +12,11 @@ from adapt.ui.markup import box, counted, listed, note
 _PREVIEWED, _SKIPS_LISTED = 14, 200
 
 
-def describe(target: TargetSet) -> str:
+def describe(target: TargetSet, shifted: Callable[[Picture], Picture]) -> str:
     labelled = sum(bool(picture.label) for picture in target.pictures)
     text = f"{counted(len(target.pictures), 'picture')}, {labelled:,} with a label."
     some = stream.ordered(target.pictures, "shuffled", 0, _PREVIEWED)
-    strip = box("strip", (markup.thumbnail(picture, 64) for picture in some))
+    strip = box("strip", (markup.thumbnail(shifted(picture), 64) for picture in some))
     parts = [box("found", [f"<p><b>{text}</b><br>As the models see them:</p>", strip])]
     if unknown := target.unknown_labels:
         names = listed(f"“{name}” ({count})" for name, count in unknown.items())

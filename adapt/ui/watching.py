@@ -1,77 +1,145 @@
-"""Follows a stream as it runs, and draws it now and then."""
+"""Follows streams as they run, and draws them now and then."""
 
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import gradio as gr
 
 from adapt import hub
-from adapt.result import Result
-from adapt.run import Run
+from adapt.serving.lab import Lab
+from adapt.serving.streams import Seen, Stream
+from adapt.serving.visitor import Visitor
 from adapt.ui import markup, stream_view
-from adapt.ui.lab import Lab, Stream, Visitor
 
-Draw = Callable[[Result, Run, bool], str]  # the last argument: whether the run has ended
+Draw = Callable[[list[Seen], bool], str]  # the last argument: whether the runs have ended
 
 _LOOK_EVERY = 0.1  # seconds
 _LEAST_GAP = 0.4
-_DRAWING_SHARE = 0.08  # of the time, since drawing takes cores from the run
+_GAP_FOR_EACH_WATCHER = 0.2  # sending to a whole class takes the cores that its run needs
+_DRAWING_SHARE = 0.08  # of the time, for the same reason
+_KEPT_DRAWINGS = 64
+
+_watchers: set[object] = set()
+_drawing = threading.Lock()
+_drawings: OrderedDict[Hashable, str] = OrderedDict()
 
 
-def watch(lab: Lab, visitor: Visitor, tab: str, draw: Draw) -> Iterator[tuple[str, Any]]:
-    """Yields the status line and the view, until the stream rests or a newer click takes over."""
-    stream = visitor.streams[tab]
+def watch(
+    lab: Lab, visitor: Visitor, tab: str, draw: Draw, shared_as: Hashable = None
+) -> Iterator[tuple[str, Any]]:
+    """Yields the status line and the view, until the streams rest or a newer click takes over.
+
+    Visitors who give the same `shared_as` for the same runs on bundled pictures share drawings.
+    """
     visitor.watcher[tab] = token = object()
-    drawn, draw_at, shown, shown_at = 0, 0.0, "", 0.0
+    _watchers.add(token)
+    try:
+        for shown in _frames(lab, visitor, tab, draw, shared_as):
+            if visitor.watcher.get(tab) is not token:
+                return
+            if shown:
+                yield shown
+    finally:
+        _watchers.discard(token)
+
+
+def _frames(
+    lab: Lab, visitor: Visitor, tab: str, draw: Draw, shared_as: Hashable
+) -> Iterator[tuple[str, Any] | None]:
+    streams, token = visitor.streams[tab], visitor.watcher[tab]
+    drawn, draw_at, told, told_at = [0], 0.0, "", 0.0
     while True:
-        lab.scheduler.wait(stream, _LOOK_EVERY)
-        if visitor.watcher.get(tab) is not token:
-            return
+        is_resting = lab.runs.wait(streams, _LOOK_EVERY)
+        yield None
         visitor.last_seen = now = time.monotonic()
-        is_resting, run, view = not stream.is_busy, stream.run, gr.skip()
-        if stream.refusal:
+        gap, view = max(_LEAST_GAP, _GAP_FOR_EACH_WATCHER * len(_watchers)), gr.skip()
+        if refusal := next((stream.refusal for stream in streams if stream.refusal), None):
+            lab.runs.stop(streams)
             # Answers from before a failure may be part of it, so the last good result returns.
-            yield markup.refusal(stream.refusal), visitor.finished.get(tab, "") if drawn else view
+            yield markup.refusal(refusal), visitor.finished.get(tab, "") if all(drawn) else view
             return
-        status = _status(lab, stream)
-        if run and (is_resting or (len(run.steps) > drawn and now >= draw_at)):
-            result, has_ended = run.result(), is_resting and stream.has_ended
-            drawn, view = len(result.steps), draw(result, run, has_ended)
-            draw_at = now + max(_LEAST_GAP, (time.monotonic() - now) / _DRAWING_SHARE)
-            if has_ended:
-                visitor.finished[tab], visitor.results[tab] = view, result
-        if visitor.watcher.get(tab) is not token:
-            return
-        if is_resting or isinstance(view, str) or (status != shown and now > shown_at + _LEAST_GAP):
-            shown, shown_at = status, now
+        status, counts = _status(lab, streams), [stream.shown for stream in streams]
+        if all(counts) and (is_resting or (counts != drawn and now >= draw_at)):
+            has_ended = is_resting and all(stream.has_ended for stream in streams)
+            drawn, view = counts, _view(streams, counts, has_ended, draw, shared_as)
+            draw_at = now + max(gap, (time.monotonic() - now) / _DRAWING_SHARE)
+            draw_at += -draw_at % gap if gap > _LEAST_GAP else 0  # so that a class looks together
+            if has_ended and visitor.watcher.get(tab) is token:
+                visitor.finished[tab], visitor.results[tab] = view, streams[0].seen().result
+        if is_resting or isinstance(view, str) or (status != told and now > told_at + gap):
+            told, told_at = status, now
             yield status, view
         if is_resting:
             return
 
 
-def _status(lab: Lab, stream: Stream) -> str:
-    run, ahead = stream.run, lab.scheduler.ahead_of(stream)
-    queue = f" Waiting for {markup.counted(ahead, 'other run')} to take a step." if ahead else ""
-    if run is None:
-        if not stream.is_busy:
-            return markup.note("Stopped before the first batch.")
+def _view(
+    streams: Sequence[Stream], counts: list[int], has_ended: bool, draw: Draw, shared_as: Hashable
+) -> str:
+    def drawn() -> str:
+        return draw([s.seen(count) for s, count in zip(streams, counts, strict=True)], has_ended)
+
+    runs = [stream.work.run for stream in streams]
+    if (
+        shared_as is None
+        or not all(s.work.key for s in streams)
+        or any(r and r.notes for r in runs)
+    ):
+        return drawn()
+    key = (shared_as, *((s.work.key, s.settings) for s in streams), *counts, has_ended)
+    with _drawing:
+        if key not in _drawings:
+            _drawings[key] = drawn()
+            if len(_drawings) > _KEPT_DRAWINGS:
+                _drawings.popitem(last=False)
+        return _drawings[key]
+
+
+def _queue(lab: Lab, streams: Sequence[Stream]) -> str:
+    scheduler, works = lab.runs.scheduler, [s.work for s in streams if s.is_busy]
+    if any(
+        not work.taken and not work.is_over and not scheduler.has_room_for(work) for work in works
+    ):
+        return f" The server is full: you are number {scheduler.ahead_of(*works) + 1} in line."
+    ahead = scheduler.ahead_of(*works)
+    return f" Waiting for {markup.counted(ahead, 'other run')} to take a step." if ahead else ""
+
+
+def _status(lab: Lab, streams: Sequence[Stream]) -> str:
+    is_busy, queue = any(stream.is_busy for stream in streams), _queue(lab, streams)
+    has_ended = all(stream.has_ended for stream in streams)
+    runs = [run for stream in streams if (run := stream.work.run) and stream.shown]
+    if len(runs) < len(streams):
+        if not is_busy:
+            return markup.note(f"{'Stopped' if has_ended else 'Paused'} before the first batch.")
         return downloading() or stream_view.progress(f"Starting on the first batch…{queue}")
-    steps = list(run.steps)
-    done, total = sum(len(step.pictures) for step in steps), len(run.pictures)
-    seconds = sum(step.seconds for step in steps)
-    if run.is_complete and not stream.is_busy:
-        text = f"Finished {markup.counted(total, 'picture')} in {_duration(seconds)}."
-    elif stream.has_ended:
-        text = f"Stopped after {done:,} of {total:,} pictures."
-    elif not stream.is_busy:
-        text = f"Paused after {done:,} of {total:,} pictures."
-    elif stream.is_over or not stream.allowed:
-        text = f"{done:,} of {total:,} pictures; finishing this batch…{queue}"
+    done = total = 0
+    seconds = left = 0.0
+    for stream, run in zip(streams, runs, strict=True):
+        steps = run.steps[: stream.shown]
+        seen, spent = sum(len(step.pictures) for step in steps), sum(s.seconds for s in steps)
+        done, total, seconds = done + seen, total + len(run.pictures), seconds + spent
+        left += spent / seen * (len(run.pictures) - seen) * (not stream.work.is_replay)
+    unit = "picture" if len(streams) == 1 else "answer"
+    replays = sum(stream.work.is_replay for stream in streams)
+    if done == total:
+        text = f"Finished {markup.counted(total, unit)}"
+        text += "." if replays == len(streams) else f" in {_duration(seconds)}."
+    elif not is_busy:
+        text = f"{'Stopped' if has_ended else 'Paused'} after {done:,} of {total:,} {unit}s."
     else:
-        left = _duration(seconds / done * (total - done))
-        text = f"{done:,} of {total:,} pictures; about {left} left.{queue}"
-    return stream_view.progress(text, done, total)
+        text = f"{done:,} of {total:,} {unit}s" + (
+            f"; about {_duration(left)} left." if left else "."
+        )
+    if replays:
+        subject = "This is" if replays == len(streams) else "Part of this is"
+        text += f" {subject} a replay: this server has computed the very same run before."
+    elif is_busy and (others := max(len(stream.work.followers) for stream in streams) - 1) > 0:
+        text += f" Computed once, for you and {markup.counted(others, 'other')}."
+    return stream_view.progress(text + queue, done, total)
 
 
 def downloading() -> str | None:

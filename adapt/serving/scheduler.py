@@ -19,20 +19,26 @@ T = TypeVar("T")
 
 class Priority(IntEnum):
     SINGLE_PICTURE = 0
-    STREAM = 1
-    WARM_UP = 2
+    LECTURER = 1
+    STREAM = 2
+    WARM_UP = 3
 
 
 class Job:
     """An iterator, of which the scheduler takes as many steps as it is allowed."""
 
-    def __init__(self, steps: Iterator[object], priority: Priority) -> None:
+    def __init__(self, steps: Iterator[object], priority: Priority, memory: float = 0) -> None:
         self.steps, self.priority = steps, priority
+        self.memory = memory  # the bytes that it holds from its first step until it is over
         self.allowed: float = 0
+        self.taken = 0
         self.turn = 0
         self.is_working = False
         self.is_over = False
         self.refusal: Refusal | None = None
+
+    def step(self) -> None:
+        next(self.steps)
 
     @property
     def is_busy(self) -> bool:
@@ -40,7 +46,9 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, memory: float = math.inf) -> None:
+        self._memory = memory
+        self._holding: set[Job] = set()
         self._changed = threading.Condition()
         self._waiting: set[Job] = set()
         self._turns = itertools.count()
@@ -53,6 +61,11 @@ class Scheduler:
             job.allowed = steps
             self._enqueue(job)
 
+    def allow_up_to(self, job: Job, steps: float) -> None:
+        """Counted from the job's start."""
+        with self._changed:
+            self.allow(job, max(0, steps - job.taken))
+
     def stop(self, job: Job) -> None:
         with self._changed:
             job.is_over = True
@@ -60,16 +73,30 @@ class Scheduler:
 
     def wait(self, job: Job, seconds: float | None = None) -> None:
         """Until the job is no longer busy."""
-        with self._changed:
-            self._changed.wait_for(lambda: not job.is_busy, seconds)
+        self.wait_for(lambda: not job.is_busy, seconds)
 
-    def ahead_of(self, job: Job) -> int:
-        """How many other visitors' steps come before this job's next one."""
+    def wait_for(self, condition: Callable[[], bool], seconds: float | None = None) -> bool:
         with self._changed:
-            others = [other for other in self._waiting if _place(other) < _place(job)]
-            if self._current and self._current.priority != Priority.WARM_UP:
-                others.append(self._current)
-            return len(others) if job in self._waiting else 0
+            return self._changed.wait_for(condition, seconds)
+
+    def has_room_for(self, job: Job) -> bool:
+        with self._changed:
+            held = sum(other.memory for other in self._holding)
+            return (
+                job in self._holding
+                or not (job.memory and held)
+                or held + job.memory <= self._memory
+            )
+
+    def ahead_of(self, *jobs: Job) -> int:
+        """How many steps of other jobs come before the next one of any of these."""
+        with self._changed:
+            places = [_place(job) for job in jobs if job in self._waiting]
+            if not places or self._current in jobs:
+                return 0
+            others = [other for other in self._waiting if _place(other) < min(places)]
+            is_taken = self._current is not None and self._current.priority != Priority.WARM_UP
+            return len(others) + is_taken
 
     def call(self, work: Callable[[], T]) -> T:
         """One short piece of work, ahead of the streams."""
@@ -82,11 +109,18 @@ class Scheduler:
         job = Job(once(), Priority.SINGLE_PICTURE)
         self.allow(job, 1)
         self.wait(job)
+        self.stop(job)
         if job.refusal:
             raise job.refusal
         return results[0]
 
+    def _ready(self) -> list[Job]:
+        """The lecturer does not wait for memory."""
+        return [j for j in self._waiting if j.priority <= Priority.LECTURER or self.has_room_for(j)]
+
     def _enqueue(self, job: Job) -> None:
+        if job.is_over:
+            self._holding.discard(job)
         if job.is_over or job.allowed <= 0:
             self._waiting.discard(job)
         elif not job.is_working and job not in self._waiting:
@@ -100,12 +134,12 @@ class Scheduler:
 
     def _take_a_step(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting)
-            self._current = job = min(self._waiting, key=_place)
+            self._current = job = min(self._changed.wait_for(self._ready), key=_place)
             self._waiting.remove(job)
-            job.allowed, job.is_working = job.allowed - 1, True
+            self._holding.add(job)
+            job.allowed, job.taken, job.is_working = job.allowed - 1, job.taken + 1, True
         try:
-            next(job.steps)
+            job.step()
         except StopIteration:
             job.is_over = True
         except Refusal as refusal:

@@ -1,0 +1,15 @@
+"""The frozen sources' probabilities, each weighted by one over its entropy."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from adapt.methods.average import start
+from adapt.methods.outcome import Outcome
+
+__all__ = ["start", "step"]
+
+
+def step(models: object, votes: Tensor) -> Outcome:
+    entropies = torch.special.entr(votes).sum(2, keepdim=True).clamp_min(1e-8)
+    return Outcome(F.normalize((votes / entropies).sum(0), p=1), votes)

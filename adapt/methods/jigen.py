@@ -1,0 +1,50 @@
+"""JiGen with GeOS's one-sample steps. Its puzzle head is on the backbone, so all of that learns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from adapt.methods import geos, optimisers
+from adapt.methods.outcome import Outcome
+from adapt.models import norms, puzzles
+from adapt.models.networks import Model, ges_scores
+from adapt.models.resnet import pool
+from adapt.settings import Settings
+
+PUZZLE_WEIGHT = 0.7
+
+
+@dataclass(frozen=True)
+class State:
+    model: Model
+    settings: Settings
+
+
+def start(models: Sequence[Model], settings: Settings) -> State:
+    return State(models[0], settings)
+
+
+def step(state: State, images: Tensor) -> Outcome:
+    return Outcome(torch.cat([_adapted(state, image) for image in images.split(1)]))
+
+
+@torch.enable_grad()
+def _adapted(state: State, image: Tensor) -> Tensor:
+    model, settings = state.model, state.settings
+    assert settings.rate is not None
+    learning = [name for name in model.weights if name.startswith(("backbone.", "puzzle."))]
+    names = [name for name in learning if not name.endswith(norms.STATISTICS)]
+    own = {name: model.weights[name].clone() for name in names}
+    own |= optimisers.fresh(geos.OPTIMISER, own)
+    answers = torch.arange(puzzles.count(model), device=image.device)
+    scrambles = puzzles.pose(model, image, answers)[0]
+    for _ in range(settings.iterations):
+        parameters = {name: own[name].detach().requires_grad_() for name in names}
+        layers = model.layers(parameters, norms.Batch())
+        scores = layers.linear(pool(layers.backbone(scrambles)), "puzzle")
+        geos.descend(PUZZLE_WEIGHT * F.cross_entropy(scores, answers), parameters, own, settings)
+    with torch.no_grad():
+        return ges_scores(model.layers(own), image).softmax(1)

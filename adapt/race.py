@@ -1,0 +1,72 @@
+"""Several runs on one stream, and on one plot."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from adapt import methods, plots
+from adapt.errors import Refusal
+from adapt.result import Result
+from adapt.settings import Settings
+
+MOST = 5  # runs, so that their lines can be told apart
+
+
+def entrants(settings: Settings, names: Sequence[str]) -> list[Settings]:
+    """The first method has all the settings. The others keep their own rate."""
+    if not 0 < len(names := list(dict.fromkeys(names))) <= MOST:
+        raise Refusal(f"A race takes from 1 to {MOST} methods, not {len(names)}.")
+    first, *rivals = map(methods.find, names)
+    entered = [replace(settings, method=first.name)]
+    for rival in rivals:
+        own = replace(settings, method=rival.name, rate=None, move_backbone=False, trace=False)
+        entered.append(own if rival.kind == first.kind else replace(own, sources=None, joins=()))
+    return entered
+
+
+def share_a_stream(one: Result, other: Result) -> bool:
+    """The same pictures in the same order, as far as both have got."""
+    pairs = zip(one.predictions, other.predictions, strict=False)
+    return all((a.file, a.label) == (b.file, b.label) for a, b in pairs)
+
+
+def named(results: Sequence[Result]) -> dict[str, Result]:
+    """Each by its method and, where two share one, by the settings that set it apart."""
+    by_name: dict[str, Result] = {}
+    for result in results:
+        twins = [other for other in results if other.method == result.method]
+        differing = [
+            f"{name} {'+'.join(map(str, value)) if isinstance(value, tuple) else value}"
+            for name, value in vars(result.settings).items()
+            if any(getattr(twin.settings, name) != value for twin in twins)
+        ]
+        name = ", ".join([result.method, *differing])
+        by_name[f"{name} ({len(by_name) + 1})" if name in by_name else name] = result
+    return by_name
+
+
+def figure(results: Mapping[str, Result], source: str | None = None) -> Figure:
+    """Their accuracy, or that of one source in each, or without labels their confidence."""
+    first = next(iter(results.values()))
+    is_labelled = all(result.accuracy is not None for result in results.values())
+    title = "Accuracy so far" if is_labelled else "Mean confidence (no labels to score)"
+    title += f", of the {plots.plain(source)} source" if source else ""
+    plot = plots.stream_axes(title, max(result.total for result in results.values()))
+    for number, (name, result) in enumerate(results.items()):
+        if not is_labelled:
+            curve = np.array([step.confidence for step in result.steps])
+        else:
+            curve = (
+                plots.source_curve(result, source) if source else plots.accuracy_curves(result)[1]
+            )
+        every, label = max(1, len(curve) // 16), f"{plots.plain(name)}: {curve[-1]:.0%}"
+        look = plots.style(number)
+        plot.plot(plots.seen(result), curve, lw=2.5, markevery=every, label=label, **look)
+    if is_labelled and not source and not any(map(plots.is_frozen, results.values())):
+        curve = plots.accuracy_curves(first, frozen=True)[1]
+        label = f"frozen: {curve[-1]:.0%}"
+        plot.plot(plots.seen(first), curve, "--", color=plots.FROZEN, lw=2, label=label)
+    plots.as_shares(plot)
+    return plots.finish(plot)

@@ -1,0 +1,51 @@
+"""What a run will take, estimated from measurements, and what the server may spend."""
+
+import contextlib
+from pathlib import Path
+
+import psutil
+
+from adapt.errors import Refusal
+from adapt.limits import Limit
+from adapt.plan import Plan
+
+# What autograd keeps of one picture in one model, at 224 px in float32.
+_ACTIVATIONS = {"resnet18": 19e6, "resnet50": 87e6}
+SINGLE_RUN = 50e6
+_STEP_SHARE = 0.8
+_HELD_SHARE = 0.06  # for each of: live runs, one-picture runs and large uploads
+
+
+def _machine_bytes() -> float:
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):  # a container sees its host's memory
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+LIMIT = Limit("memory_gb", round(_machine_bytes() / 1e9, 1), "GB")
+
+
+def held_budget() -> float:
+    return LIMIT.value * 1e9 * _HELD_SHARE
+
+
+def held_by(plan: Plan) -> float:
+    """Between its steps: the batches decoded ahead, and the run's own tensors."""
+    return 4 * plan.settings.batch_size * 3 * plan.size**2 + 3e6 * len(plan.checkpoints)
+
+
+def refuse_if_too_large(plan: Plan, pictures: int) -> None:
+    """Only one step is computed at a time, so it may have most of the memory."""
+    settings, method = plan.settings, plan.method
+    each = _ACTIVATIONS[plan.pack.manifest.backbone.architecture] * (plan.size / 224) ** 2
+    if method.learns_from_each_picture:
+        needed = each * (settings.scrambles or 31) / 2
+    else:
+        models = 0.5 if method.rate is None else len(plan.checkpoints)
+        needed = each * min(settings.batch_size, pictures, settings.limit or pictures) * models
+    if needed > (allowed := LIMIT.value * 1e9 * _STEP_SHARE):
+        raise Refusal(
+            f"A step of this run would take about {needed / 1e9:.1f} GB, and this server can spare "
+            f"{allowed / 1e9:.1f} (see {LIMIT.variable}): choose a smaller batch or fewer sources."
+        )

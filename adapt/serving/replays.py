@@ -1,0 +1,93 @@
+"""Finished runs on bundled pictures, kept on disk so that each is computed once."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import json
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from adapt.backend import Backend
+from adapt.data.target import TargetSet
+from adapt.files import write_whole
+from adapt.limits import Limit
+from adapt.methods.outcome import Outcome
+from adapt.plan import Plan
+from adapt.stepping import Record
+
+LIMIT = Limit("cache_mb", 200, "MB")
+_PACKAGE = Path(__file__).parent.parent
+# The code that decides what a step computes. A replay is scored and drawn afresh.
+_COMPUTING = ("backend/*.py", "data/*.py", "methods/*.py", "models/*.py")
+_COMPUTING_FILES = ("frozen.py", "plan.py", "run.py", "settings.py", "stepping.py")
+
+
+@functools.cache
+def code_version(method_file: str | None) -> str:
+    """`method_file` may be a student's own, outside the package."""
+    files = [f for pattern in _COMPUTING + _COMPUTING_FILES for f in sorted(_PACKAGE.glob(pattern))]
+    files += [Path(method_file)] if method_file and Path(method_file).is_file() else []
+    code = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(torch.__version__.encode() + code).hexdigest()
+
+
+class Replays:
+    def __init__(self, folder: Path | None = None) -> None:
+        usual = os.environ.get("SHIFT_LAB_CACHE") or Path.home() / ".cache" / "shift-lab"
+        self.folder = (folder or Path(usual)) / "replays"
+
+    def key(self, plan: Plan, target: TargetSet, backend: Backend) -> str:
+        code = code_version(inspect.getsourcefile(plan.method.step))
+        pictures = [(p.file, p.label, p.digest) for p in target.pictures]
+        described = json.dumps([code, backend.describe(), plan.identity(), pictures])
+        return hashlib.sha256(described.encode()).hexdigest()
+
+    def read(self, key: str) -> list[Record] | None:
+        try:
+            with safe_open(self._path(key), "pt") as file:
+                timings = json.loads(file.metadata()["steps"])
+                steps: list[dict[str, torch.Tensor]] = [{} for _ in timings]
+                for name in file.keys():  # noqa: SIM118
+                    number, field = name.split(".")
+                    steps[int(number)][field] = file.get_tensor(name).clone()
+        except (OSError, SafetensorError):  # absent or damaged, and so computed again
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(self._path(key))  # the least recently used go first
+        records = []
+        for tensors, (seconds, device) in zip(steps, timings, strict=True):
+            frozen_votes = tensors.pop("frozen_votes")
+            records.append(Record(Outcome(**tensors), frozen_votes, seconds, device))
+        return records
+
+    def write(self, key: str, records: Sequence[Record]) -> None:
+        tensors = {
+            f"{number}.{field}": tensor.contiguous().clone()
+            for number, record in enumerate(records)
+            for field, tensor in (
+                record.outcome.tensors() | {"frozen_votes": record.frozen_votes}
+            ).items()
+        }
+        timings = json.dumps([(record.seconds, record.device) for record in records])
+        try:
+            write_whole(self._path(key), save(tensors, {"steps": timings}))
+            self._trim()
+        except OSError as error:
+            logging.warning("The run could not be kept for replays: %s", error)
+
+    def _trim(self) -> None:
+        files = [(path.stat(), path) for path in self.folder.glob("*.safetensors")]
+        room = LIMIT.value * 1e6
+        for status, path in sorted(files, key=lambda file: -file[0].st_mtime_ns):
+            if (room := room - status.st_size) < 0:
+                path.unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.safetensors"

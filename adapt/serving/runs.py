@@ -1,0 +1,121 @@
+"""Starts, shares, replays and stops the runs of a server's visitors."""
+
+import contextvars
+import math
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from adapt import backend
+from adapt.data.target import TargetSet
+from adapt.errors import Refusal
+from adapt.models.pack import Pack
+from adapt.plan import make_plan
+from adapt.run import Run
+from adapt.serving import memory, zero_gpu
+from adapt.serving.replays import Replays
+from adapt.serving.scheduler import Priority, Scheduler
+from adapt.serving.streams import Stream, Work
+from adapt.settings import Settings
+
+
+class Runs:
+    def __init__(self, replays: Replays, lend: zero_gpu.Lend | None = None) -> None:
+        self.scheduler, self.replays = Scheduler(memory.held_budget()), replays
+        self._lend = lend
+        self._lock = threading.RLock()
+        self._live: dict[tuple[str, str], Work] = {}  # on bundled pictures, by pack and key
+
+    def open(
+        self,
+        target: TargetSet,
+        settings: Settings,
+        pack: Pack,
+        priority: Priority = Priority.STREAM,
+    ) -> Stream:
+        """A stream that wants no step yet. Nothing made from a user's own pictures is shared."""
+        plan = make_plan(pack, target.relabelled(dict(settings.labels), pack.classes), settings)
+        chosen = backend.choose(settings.device, settings.precision, settings.cuda_graphs)
+        if chosen.device == "cpu":  # a GPU's own refusal is caught when it comes
+            memory.refuse_if_too_large(plan, len(target.pictures))
+        is_shared = target.name and priority != Priority.WARM_UP
+        key = self.replays.key(plan, target, chosen) if is_shared else None
+        start: Callable[[], Run] = partial(Run, target, settings, pack)
+        if self._lend and priority in (Priority.LECTURER, Priority.STREAM):
+            start = partial(zero_gpu.BorrowingRun, target, settings, pack, self._lend)
+        work = Work(start, memory.held_by(plan), key, partial(self._keep, key))
+        if key and (records := self.replays.read(key)):
+            work.run, work.is_replay, work.is_over = Run(target, settings, pack), True, True
+            for record in records:
+                work.run.add(record)
+        with self._lock:
+            if key and not work.is_replay:
+                self._live = {name: live for name, live in self._live.items() if not live.is_over}
+                work = self._live.setdefault((settings.pack, key), work)
+            stream = Stream(work, target, settings, priority)
+            work.followers.add(stream)
+        return stream
+
+    def open_all(
+        self, runs: Sequence[tuple[TargetSet, Settings, Pack]], priority: Priority
+    ) -> list[Stream]:
+        """All or, after a refusal, none."""
+        streams: list[Stream] = []
+        try:
+            for run in runs:
+                streams.append(self.open(*run, priority))
+        except Refusal:
+            self.stop(streams)
+            raise
+        return streams
+
+    def branch(self, old: Stream, settings: Settings, pack: Pack) -> Stream:
+        """Goes on from where `old` is paused, under settings that differ only from there on."""
+        stream, shown = self.open(old.target, settings, pack, old.priority), old.shown
+        work, source = stream.work, old.work.run
+        if source and work.run is None:
+            self.scheduler.call(lambda: work.take_over(source, shown))
+        stream.start_at(shown)
+        return stream
+
+    def advance(self, streams: Sequence[Stream], steps: float = math.inf) -> None:
+        """So many steps beyond those shown; 0 pauses."""
+        with self._lock:
+            for stream in streams:
+                if not stream.has_ended:
+                    stream.want(steps)
+                    if steps:
+                        stream.work.context = contextvars.copy_context()
+                    self._schedule(stream.work)
+
+    def stop(self, streams: Sequence[Stream]) -> None:
+        with self._lock:
+            for stream in streams:
+                if not stream.has_ended:
+                    stream.want(0)
+                stream.is_stopped = True
+                stream.work.followers.discard(stream)
+                self._schedule(stream.work)
+
+    def wait(self, streams: Sequence[Stream], seconds: float | None = None) -> bool:
+        """Until none is busy, which is then true."""
+
+        def are_resting() -> bool:
+            return not any(stream.is_busy for stream in streams)
+
+        while not self.scheduler.wait_for(are_resting, seconds or 0.1):  # replays go by the clock
+            if seconds:
+                return False
+        return True
+
+    def _schedule(self, work: Work) -> None:
+        if not work.followers:
+            self.scheduler.stop(work)
+            self._live = {name: live for name, live in self._live.items() if live is not work}
+            return
+        work.priority = min(stream.priority for stream in work.followers)
+        self.scheduler.allow_up_to(work, max(stream.wanted for stream in work.followers))
+
+    def _keep(self, key: str | None, run: Run) -> None:
+        if key:
+            self.replays.write(key, [step.record for step in run.steps])

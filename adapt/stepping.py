@@ -1,0 +1,117 @@
+"""A method's state, and one step of it. Labels play no part here."""
+
+import io
+import pickle
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from adapt import frozen
+from adapt.backend import Backend, refusing_out_of_memory
+from adapt.data.picture import Picture
+from adapt.errors import Refusal
+from adapt.methods.outcome import Outcome
+from adapt.models.networks import Model
+from adapt.plan import Plan
+
+# Weights that move this far, in one batch or on one picture, give finite, confident and
+# meaningless answers. The default rates move them at most a tenth as far.
+_WILDEST_MOVEMENT = {"sources": 0.08, "ges": 0.24}
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that a step computed, on the CPU."""
+
+    outcome: Outcome
+    frozen_votes: Tensor  # S × N × C
+    seconds: float
+    device: str
+
+
+class Stepper:
+    def __init__(self, plan: Plan, models: Sequence[Model]) -> None:
+        self.plan, self.taken = plan, 0
+        self.active = self._present(models)
+        with refusing_out_of_memory():
+            self.state = plan.method.start(self.active, plan.settings)
+
+    def step(
+        self,
+        models: Sequence[Model],
+        pictures: Sequence[Picture],
+        pixels: Tensor,
+        answers: frozen.Answers,
+    ) -> Record:
+        method, started = self.plan.method, time.perf_counter()
+        with refusing_out_of_memory():
+            for model in self._present(models)[len(self.active) :]:
+                self._add(model)
+            images = models[0].normalise(pixels)
+            votes = torch.from_numpy(answers.votes(self.active, method.kind, pictures, images))
+            if method.is_frozen or method.uses_labels:
+                outcome = Outcome(votes.mean(0), votes)
+            else:
+                outcome = method.step(self.state, votes if method.sees_frozen_votes else images)
+        refuse_if_diverged(outcome, self.plan)
+        self.taken += 1
+        on_cpu = Outcome(**{name: tensor.cpu() for name, tensor in outcome.tensors().items()})
+        return Record(on_cpu, votes, time.perf_counter() - started, models[0].backend.device)
+
+    def _present(self, models: Sequence[Model]) -> list[Model]:
+        by_name = {model.name: model for model in models}
+        return [by_name[name] for name in self.plan.checkpoints_at(self.taken)]
+
+    def _add(self, model: Model) -> None:
+        self.active = [*self.active, model]
+        if hasattr(self.state, "add"):
+            self.state.add(model)
+        else:
+            self.state = self.plan.method.start(self.active, self.plan.settings)
+
+    def packed(self) -> bytes:
+        """Without the shared weights, and tied to no device. Never to be stored or sent out."""
+        buffer = io.BytesIO()
+        _Packer(buffer).dump(self)
+        return buffer.getvalue()
+
+    @staticmethod
+    def unpacked(data: bytes, models: Sequence[Model]) -> "Stepper":
+        """On the device of these models."""
+        return _Unpacker(data, models).load()
+
+
+class _Packer(pickle.Pickler):
+    def persistent_id(self, thing: Any) -> Any:
+        if isinstance(thing, Model):
+            return "model", thing.name
+        return ("tensor", thing.detach().cpu().numpy()) if isinstance(thing, Tensor) else None
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, data: bytes, models: Sequence[Model]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._models = {model.name: model for model in models}
+        self._backend: Backend = models[0].backend
+
+    def persistent_load(self, identity: Any) -> Any:
+        kind, value = identity
+        return self._models[value] if kind == "model" else self._backend.place(torch.tensor(value))
+
+
+def refuse_if_diverged(outcome: Outcome, plan: Plan) -> None:
+    settings, wildest = plan.settings, _WILDEST_MOVEMENT[plan.method.kind]
+    numbers = (outcome.probabilities, outcome.gradient_norms)
+    is_finite = all(tensor is None or tensor.isfinite().all() for tensor in numbers)
+    if is_finite and (outcome.movement is None or outcome.movement <= wildest):
+        return
+    if settings.rate:
+        raise Refusal(
+            f"Adaptation diverged at the rate {settings.rate:g}, so its answers would mean "
+            "nothing: choose a lower rate."
+        )
+    raise Refusal("The models' answers are not finite numbers: this pack's weights are unusable.")

@@ -1,0 +1,1 @@
+"""Lessons, their claims, and marking."""

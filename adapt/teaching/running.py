@@ -1,0 +1,67 @@
+"""Lessons on a lab, and whether their claims hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from adapt.data import catalogue
+from adapt.data.target import TargetSet
+from adapt.models.pack import Pack
+from adapt.result import Result
+from adapt.serving.lab import Lab
+from adapt.serving.scheduler import Priority
+from adapt.serving.streams import Stream
+from adapt.settings import Settings
+from adapt.teaching.lessons import FIRST_SCREEN, Claim, Lesson, Pick
+from adapt.teaching.measures import measure
+
+
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    figures: str
+    holds: bool
+
+
+def _run(lab: Lab, data: str, values: Mapping[str, Any]) -> tuple[TargetSet, Settings, Pack]:
+    settings = lab.settings(values)
+    pack = lab.pack(settings.pack)
+    return catalogue.named_target(data, pack.classes), settings, pack
+
+
+def open_first_screen(lab: Lab, priority: Priority = Priority.STREAM, **more: Any) -> Stream:
+    values = FIRST_SCREEN | more
+    return lab.runs.open(*_run(lab, str(values.pop("data")), values), priority)
+
+
+def open_lesson(
+    lab: Lab, lesson: Lesson, pick: Pick, priority: Priority = Priority.STREAM
+) -> list[Stream]:
+    return lab.runs.open_all([_run(lab, *run) for run in lesson.plan(pick).values()], priority)
+
+
+def finish(lab: Lab, streams: list[Stream]) -> list[Result]:
+    live = [stream for stream in streams if not stream.work.is_replay]
+    try:
+        lab.runs.advance(live)
+        lab.runs.wait(live)
+    finally:
+        lab.runs.stop(live)
+    for stream in streams:
+        if stream.refusal:
+            raise stream.refusal
+    return [stream.seen(stream.work.done).result for stream in streams]
+
+
+def verdicts(lesson: Lesson, results: list[Result]) -> list[Verdict]:
+    runs = dict(zip(lesson.runs, results, strict=True))
+    return [_verdict(claim, runs) for claim in lesson.claims]
+
+
+def _verdict(claim: Claim, runs: Mapping[str, Result]) -> Verdict:
+    sides = [measure(runs[side[0]], side[1]) for side in (claim.of, claim.minus) if side]
+    value = round(sides[0] - sum(sides[1:]), 9)
+    is_low = claim.at_least is not None and value < claim.at_least
+    is_high = claim.at_most is not None and value > claim.at_most
+    figures = " against ".join(f"{side:.0%}" for side in sides)
+    return Verdict(claim.text, figures, not (is_low or is_high))

@@ -1,0 +1,1 @@
+"""From a tree of labelled pictures to a pack."""

@@ -1,0 +1,51 @@
+"""`python -m adapt train ...`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from adapt import flags
+from adapt.errors import Refusal
+from adapt.models.pack import Pack
+from adapt.settings import Settings
+from adapt.terminal import listed_skips, printable
+from adapt.training.corpus import read_corpus
+from adapt.training.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", help="DATA/<domain>/<class>/<picture>, pacs or office-home")
+    parser.add_argument("--out", type=Path, required=True, help="A new folder for the pack.")
+    flags.add_fields(parser, Options)
+    flags.add_settings(parser, ("device", "precision"))
+    parser.set_defaults(command=_train)
+
+
+def train(data: str, out: Path, options: Options, machine: Settings) -> Pack:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise Refusal(f"{out} already exists, and nothing is overwritten: choose another --out.")
+    corpus = read_corpus(data, options)
+    notes = listed_skips(corpus.skipped) + [
+        f"{domain} has nothing to train on for: {', '.join(missing)}"
+        for domain in corpus.labelled
+        if (missing := corpus.missing_classes(domain))
+    ]
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+
+    from adapt import backend  # PyTorch takes seconds to import, and a refusal should not wait
+    from adapt.training.workshop import Workshop
+
+    chosen = backend.choose(machine.device, machine.precision)
+    return Workshop(corpus, options, out, chosen).make_pack()
+
+
+def _train(given: argparse.Namespace) -> None:
+    machine = flags.settings_of(given, ("device", "precision"))
+    pack = train(given.data, given.out, flags.fields_of(given, Options), machine)
+    lines = [
+        f"{entry.file}: {entry.validation_accuracy:.1%} right on its validation pictures"
+        for entry in (*pack.manifest.sources.values(), *pack.manifest.ges.values())
+    ]
+    lines.append(f"The pack is ready. Try it: python -m adapt serve --pack {given.out}")
+    print("\n".join(map(printable, lines)))

@@ -1,0 +1,49 @@
+"""The schedules of training."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from adapt.models.augment import Augmentation
+from adapt.training.options import Options
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    optimiser: Literal["sgd", "nesterov", "adam"]
+    rate: float
+    fast_rate: float  # of the layers whose names start with one of `fast_layers`
+    fast_layers: tuple[str, ...]
+    weight_decay: float
+    drop_at: float | None  # the progress at which the rate falls to a tenth; None decays smoothly
+    augmentation: Augmentation
+
+    def slowing(self, progress: float) -> float:
+        if self.drop_at is None:
+            return (1 + 10 * progress) ** -0.75
+        return 1 if progress < self.drop_at else 0.1
+
+
+_STRONG = Augmentation(least_area=0.5, degrees=15, restyles=True)
+_HEAD = ("bottleneck.", "bn.", "classifier.")
+_SOURCES = Recipe(50, 64, "nesterov", 1e-3, 1e-2, _HEAD, 1e-3, None, Augmentation(jitter=0))
+_GES = Recipe(40, 128, "sgd", 1e-3, 1e-3, (), 5e-4, 0.8, Augmentation())
+_RECIPES = {
+    ("sources", "paper"): _SOURCES,
+    ("sources", "strong"): replace(_SOURCES, epochs=60, augmentation=_STRONG),
+    ("ges", "paper"): _GES,
+    ("ges", "strong"): replace(_GES, epochs=25, augmentation=_STRONG),
+    ("ges", "predictive"): Recipe(
+        6, 16, "adam", 1e-4, 1e-3, ("classifier.",), 1e-6, 4 / 6, Augmentation()
+    ),
+}
+# These two run on frozen features, which are not augmented.
+QUICK_HEAD = replace(_SOURCES, epochs=40)
+QUICK_PUZZLE = Recipe(4, 32, "adam", 3e-4, 3e-3, ("puzzle.",), 0, 0.75, Augmentation())
+
+
+def recipe_for(kind: str, options: Options) -> Recipe:
+    recipe = _RECIPES[kind, options.recipe]
+    epochs, batch_size = options.epochs or recipe.epochs, options.batch_size or recipe.batch_size
+    return replace(recipe, epochs=epochs, batch_size=batch_size)

@@ -1,0 +1,91 @@
+"""A method's parts and formulas, with what each did to the last batch."""
+
+import tomllib
+from collections.abc import Callable, Collection
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from adapt.methods import METHODS
+from adapt.paths import ASSETS
+from adapt.scoring import Step
+from adapt.ui.markup import box, counted, spoken
+
+_DIAGRAMS = tomllib.loads((ASSETS / "diagrams.toml").read_text("utf-8"))
+_KEYS = {
+    "sources": "s is a source, f′ its adapted copy, z its features, γ and β BatchNorm's scale and "
+    "shift, μ and σ its mean and deviation, H entropy and η the rate.",
+    "ges": "Θ is the backbone, Λ the small block, P the classifier, A the puzzle head, μ and σ "
+    "BatchNorm's mean and deviation, and η the rate.",
+}
+
+
+def parts(method: str) -> list[dict[str, Any]]:
+    if method in _DIAGRAMS["methods"]:
+        return [_DIAGRAMS["parts"][name] for name in _DIAGRAMS["methods"][method]]
+    own = {"title": METHODS[method].title, "formula": "ŷ = step(state, x)", "tells": "answer"}
+    return [_DIAGRAMS["parts"]["batch"], own]  # a student's method
+
+
+def diagram(method: str, marked: Collection[int] = (), text: str = "", button: str = "") -> str:
+    items = (
+        f"<li{' aria-current=step' * (number in marked)}><b>{escape(part['title'])}"
+        f"{' ↻' * part.get('loops', 0)}</b><span>{part['formula']}</span></li>"
+        for number, part in enumerate(parts(method))
+    )
+    walk = f'<button class="pick" data-choice="next">{button}</button>' if button else ""
+    said = f'<span role="status">{escape(text or _KEYS[METHODS[method].kind])}</span>'
+    label = escape(f"The parts of {METHODS[method].title}")
+    return box(
+        "diagram", [f'<ol aria-label="{label}">{"".join(items)}</ol>', box("told", [walk, said])]
+    )
+
+
+def _by_source(values: dict[str, float], form: str) -> str:
+    return ", ".join(f"{spoken(name)} {value:{form}}" for name, value in values.items())
+
+
+def _votes(step: Step) -> str:
+    if step.votes is None:
+        return ""
+    same = int(np.all(step.votes == step.votes[0], axis=0).sum())
+    return f"All the sources gave the same answer for {same} of {len(step.pictures)} pictures."
+
+
+def _labels(step: Step) -> str:
+    if step.pseudo_labels is None:
+        return "Each source finds labels of its own."
+    classes = len(set(step.pseudo_labels.tolist()))
+    return f"The pictures got {classes} different labels, none of them from the real ones."
+
+
+def _answer(step: Step) -> str:
+    changed, scores = (
+        sum(p.prediction != p.frozen_prediction for p in step.predictions),
+        step.scores,
+    )
+    text = f"{counted(changed, 'answer')} of {len(step.pictures)} differ from the frozen ones."
+    if scores.accuracy is None:
+        return text
+    return f"{text} Right: {scores.accuracy:.0%}; frozen {scores.frozen_accuracy:.0%}."
+
+
+_TELLINGS: dict[str, Callable[[Step], str]] = {
+    "batch": lambda step: f"{counted(len(step.pictures), 'picture')} came, without labels.",
+    "statistics": lambda step: f"The statistics come from these {len(step.pictures)} pictures.",
+    "votes": _votes,
+    "labels": _labels,
+    "agreement": lambda step: (
+        f"Agreement with the vote: {_by_source(step.scores.agreement, '.0%')}."
+    ),
+    "confidence": lambda step: f"The answers are {step.scores.confidence:.0%} sure on average.",
+    "gradients": lambda step: f"Gradient norms: {_by_source(step.scores.gradient_norms, '.2f')}.",
+    "trust": lambda step: f"This batch is trusted {step.scores.trust or 0:.0%}.",
+    "answer": _answer,
+}
+
+
+def told(method: str, number: int, step: Step) -> str:
+    part = parts(method)[number]
+    return _TELLINGS[part["tells"]](step) if "tells" in part else f"{part['title']}."

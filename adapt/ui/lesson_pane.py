@@ -1,0 +1,144 @@
+"""One lesson at a time: a question, a guess, a real run and an explanation."""
+
+from collections.abc import Iterator, Mapping
+
+import gradio as gr
+
+from adapt.errors import Refusal
+from adapt.links import Link
+from adapt.serving.lab import Lab
+from adapt.serving.streams import Seen
+from adapt.serving.visitor import Visitor
+from adapt.settings import Settings, schema
+from adapt.teaching import lessons, running
+from adapt.teaching.lessons import Lesson, Pick
+from adapt.ui import inputs, lesson_view, markup, sharing
+from adapt.ui.controls import EVENT, Values, label_of
+from adapt.ui.watching import watch
+
+TAB = "lesson"
+
+
+class LessonPane:
+    def __init__(self, lab: Lab, every: Mapping[str, Lesson]) -> None:
+        self.lab, self.lessons = lab, every
+        with gr.Row(visible=False, elem_id="lesson") as self.row:
+            with gr.Column(scale=1, min_width=320, elem_classes="side"):
+                self.question = inputs.view(elem_id="lesson-question")
+                self.guess = gr.Radio(
+                    label="Your guess", info="Choose before you run.", elem_id="lesson-guess"
+                )
+                self.grid = [
+                    gr.Radio(visible=False, elem_id=f"lesson-grid-{number}")
+                    for number in range(lessons.MOST_CONTROLS)
+                ]
+                run = gr.Button("Run it", variant="primary", elem_id="lesson-run")
+                with gr.Accordion("Hand in or share", open=False):
+                    sharing.add_saver(lab, TAB)
+                    sharing.add_link_maker({*self.grid}, self._link)
+            with gr.Column(scale=3, min_width=320):
+                self.styles = inputs.choices(elem_id="lesson-styles")
+                self.status = inputs.view(elem_id="lesson-status")
+                self.view = inputs.view(elem_id="lesson-view")
+                self.explanation = inputs.view(elem_id="lesson-explanation")
+        shown = [self.status, self.view, self.explanation, *self.grid]
+        self.outputs = [self.row, self.question, self.guess, self.styles, *shown]
+        run.click(self._run, {self.guess, *self.grid}, shown, trigger_mode="multiple", **EVENT)
+        self.styles.select(self._choose_class, None, self.styles, **EVENT)
+
+    def opened(self, visitor: Visitor, name: str, link: Link | None = None) -> Values:
+        lesson, numbers = lessons.find(self.lessons, name), link.pick if link else ()
+        sizes = [len(values) for values in lesson.grid.values()]
+        if numbers and (len(numbers) != len(sizes) or any(map(int.__ge__, numbers, sizes))):
+            raise Refusal(f"This link picks settings that the lesson {name} does not offer.")
+        numbers, seed = numbers or (0,) * len(sizes), link.settings.seed if link else 0
+        pick = _pick(lesson, numbers, seed)
+        pack = self.lab.pack(self._settings(lesson, pick).pack)
+        self.lab.clear(visitor, TAB)
+        visitor.lesson, visitor.lesson_seed = name, seed
+        return {
+            self.row: gr.update(visible=True),
+            self.question: lesson_view.question(lesson),
+            self.guess: gr.update(choices=list(lesson.guesses), value=None),
+            self.styles: self._styles(None) if lesson.shows_styles else "",
+            self.status: "",
+            self.view: lesson_view.before(lesson, pick, pack),
+            self.explanation: "",
+        } | self._controls(lesson, numbers, visible=any(numbers))
+
+    def _controls(self, lesson: Lesson, numbers: tuple[int, ...], visible: bool) -> Values:
+        """Hidden until the lesson has been run, or a link asks for an exercise."""
+        updates: Values = {radio: gr.update(visible=False, value=None) for radio in self.grid}
+        for radio, name, number in zip(self.grid, lesson.grid, numbers, strict=False):
+            shown = [
+                markup.spoken(str(value)).removeprefix("sample:") for value in lesson.grid[name]
+            ]
+            updates[radio] = gr.update(
+                choices=[(text.replace(",", " + "), index) for index, text in enumerate(shown)],
+                value=number,
+                label="Pictures" if name == "data" else label_of(name),
+                info="The sample to run on." if name == "data" else schema()[name]["description"],
+                visible=visible,
+            )
+        return updates
+
+    def _styles(self, chosen: str | None) -> str:
+        classes = self.lab.pack(Settings().pack).classes  # the samples are of this pack's classes
+        return lesson_view.styles(classes, chosen if chosen and chosen in classes else classes[0])
+
+    def _choose_class(self, event: gr.EventData) -> str:
+        return self._styles(event.choice)
+
+    def _settings(self, lesson: Lesson, pick: Pick) -> Settings:
+        return self.lab.settings(next(iter(lesson.plan(pick).values()))[1])
+
+    def _chosen(self, visitor: Visitor, values: Values) -> tuple[Lesson, tuple[int, ...]]:
+        if visitor.lesson is None:
+            raise Refusal("This page has been away too long: choose the lesson again.")
+        lesson = self.lessons[visitor.lesson]
+        return lesson, tuple(values[radio] or 0 for radio in self.grid[: len(lesson.grid)])
+
+    def _link(self, values: Values, request: gr.Request) -> Link:
+        visitor = self.lab.visitor(request.session_hash)
+        lesson, numbers = self._chosen(visitor, values)
+        settings = Settings(seed=visitor.lesson_seed)
+        return Link(
+            "learn", None, settings, lesson=lesson.name, pick=numbers if any(numbers) else ()
+        )
+
+    def _run(self, values: Values, request: gr.Request) -> Iterator[Values]:
+        lab, guess = self.lab, values[self.guess]
+        visitor = lab.visitor(request.session_hash)
+        try:
+            lesson, numbers = self._chosen(visitor, values)
+            if guess is None and not any(numbers):
+                raise Refusal("Choose a guess first: a wrong one teaches as much as a right one.")
+            pick = _pick(lesson, numbers, visitor.lesson_seed)
+            pack = lab.pack(self._settings(lesson, pick).pack)
+            streams = running.open_lesson(lab, lesson, pick, lab.priority(visitor))
+        except Refusal as refusal:
+            yield {self.status: markup.refusal(refusal)}
+            return
+
+        def draw(seen: list[Seen], has_ended: bool) -> str:
+            return lesson_view.results(lesson, pack, seen)
+
+        lab.runs.advance(lab.begin(visitor, TAB, streams))
+        last: Values = {}
+        for status, view in watch(lab, visitor, TAB, draw, lesson.name):
+            yield (last := {self.status: status, self.view: view, self.explanation: ""})
+        if visitor.streams.get(TAB) is not streams or not all(s.is_complete for s in streams):
+            return
+        try:
+            results = [stream.seen().result for stream in streams]
+            verdicts = None if any(numbers) else running.verdicts(lesson, results)
+            text = lesson_view.explanation(lesson, guess, verdicts)
+        except Refusal as refusal:
+            text = markup.refusal(refusal)
+        shown = {radio: gr.update(visible=True) for radio in self.grid[: len(lesson.grid)]}
+        yield last | {self.explanation: text} | shown
+
+
+def _pick(lesson: Lesson, numbers: tuple[int, ...], seed: int) -> Pick:
+    chosen = zip(lesson.grid.items(), numbers, strict=True)
+    return ({"seed": seed} if seed else {}) | {name: values[n] for (name, values), n in chosen}

@@ -1,0 +1,168 @@
+"""A lesson as HTML: its question, its runs and its explanation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from html import escape
+
+from adapt import plots, race
+from adapt.data import catalogue
+from adapt.data.target import TargetSet
+from adapt.methods import METHODS
+from adapt.models.loader import load_puzzles
+from adapt.models.pack import Pack
+from adapt.run import arriving
+from adapt.serving.streams import Seen
+from adapt.settings import parse
+from adapt.teaching.lessons import Lesson, Pick, View
+from adapt.teaching.measures import measure
+from adapt.teaching.running import Verdict
+from adapt.ui import diagram, map_view, markup, single_view, stream_view
+from adapt.ui.markup import box, listed, note, spoken
+
+Runs = Mapping[str, Seen]
+
+
+def _paragraphs(text: str) -> str:
+    return "".join(f"<p>{escape(part)}</p>" for part in text.strip().split("\n\n"))
+
+
+def question(lesson: Lesson) -> str:
+    runs = [values for _, values in lesson.plan(lesson.picks()[0]).values()]
+    methods = dict.fromkeys(METHODS[values["method"]].title for values in runs)
+    packs = dict.fromkeys(values["pack"] for values in runs)
+    used = f"Method: {'; '.join(methods)}. Pack: {listed(packs)}."
+    return box(
+        "lesson-text",
+        [f"<h2>{escape(lesson.title)}</h2>", _paragraphs(lesson.question), note(used)],
+    )
+
+
+def before(lesson: Lesson, pick: Pick, pack: Pack) -> str:
+    """What the run will meet, and with what."""
+    data, values = next(iter(lesson.plan(pick).values()))
+    pictures = arriving(catalogue.named_target(data, pack.classes), parse(values))[:16]
+    first = box("cards", (box("card", [markup.thumbnail(p, 96, p.label)]) for p in pictures))
+    shown = (
+        "" if lesson.shows_styles else f"<h3>The first pictures, as the models get them</h3>{first}"
+    )
+    return f"<h3>The method</h3>{diagram.diagram(values['method'])}{shown}"
+
+
+def styles(classes: tuple[str, ...], chosen: str) -> str:
+    """One class in every style."""
+    buttons = (
+        f'<button class="pick" data-choice="{escape(name)}" '
+        f'aria-pressed="{str(name == chosen).lower()}">{escape(spoken(name))}</button>'
+        for name in classes
+    )
+
+    def column(style: str, target: TargetSet) -> str:
+        some = [picture for picture in target.pictures if picture.label == chosen][:2]
+        images = "".join(markup.thumbnail(p, 128, f"{chosen}, as a {style}") for p in some)
+        return f"<figure><div>{images}</div><figcaption>{style}</figcaption></figure>"
+
+    columns = (
+        column(style, catalogue.named_target(f"sample:{style}", classes))
+        for style in reversed(catalogue.SAMPLE_DOMAINS)
+    )
+    return box("pills", ["<b>One class, four styles:</b>", *buttons]) + box("styles", columns)
+
+
+def _matrix(runs: Runs, pack: Pack) -> str:
+    def cell(share: float | None) -> str:
+        if share is None:
+            return "<td>–</td>"
+        kind = "heat deep" if share > 0.8 else "heat"
+        return f'<td class="{kind}" style="--share:{share:.2f}">{share:.0%}</td>'
+
+    heads = "".join(
+        f'<th scope="col">{escape(name)}<small>{seen.result.images} pictures</small></th>'
+        for name, seen in runs.items()
+    )
+    own = '<th scope="col">its own style<small>validation</small></th>'
+    rows = [f"<tr><th>trained on ↓</th>{own}{heads}</tr>"]
+    for source in next(iter(runs.values())).result.sources:
+        shares = [
+            measure(seen.result, f"frozen_accuracy.{source}")
+            if source in seen.result.sources
+            else None
+            for seen in runs.values()
+        ]
+        entry = pack.manifest.sources.get(source)
+        cells = map(cell, [entry.validation_accuracy if entry else None, *shares])
+        rows.append(f'<tr><th scope="row">{escape(spoken(source))}</th>{"".join(cells)}</tr>')
+    return f'<table class="matrix">{"".join(rows)}</table>'
+
+
+def _outcomes(runs: Runs, pack: Pack) -> str:
+    """How often each run fixes, leaves and breaks the frozen answer, and a picture of each."""
+    count = min(seen.result.images for seen in runs.values())
+    columns = [stream_view.pairs(seen.steps)[:count] for seen in runs.values()]
+    kinds: dict[str, Callable[[stream_view.Pair], bool]] = {
+        "Fixed": lambda pair: pair[1].is_fixed,
+        "Unchanged": lambda pair: not (pair[1].is_fixed or pair[1].is_broken),
+        "Broken": lambda pair: pair[1].is_broken,
+    }
+    heads = "".join(f'<th scope="col">{escape(name)}</th>' for name in runs)
+    rows = [f"<tr><td></td><th>such as</th>{heads}</tr>"]
+    for kind, applies in kinds.items():
+        example = next((n for n, pair in enumerate(columns[0]) if applies(pair)), None)
+        picture = "none" if example is None else markup.thumbnail(columns[0][example][0], 72)
+        cells = []
+        for column in columns:
+            times = f"<b>{sum(map(applies, column))} of {count}</b>"
+            found = None if example is None else column[example][1]
+            said = f"<br>{stream_view.verdict(found.prediction, found.label)}" if found else ""
+            cells.append(f"<td>{times}{said}</td>")
+        rows.append(f'<tr><th scope="row">{kind}</th><td>{picture}</td>{"".join(cells)}</tr>')
+    return f'<table class="matrix">{"".join(rows)}</table>'
+
+
+def _puzzles(runs: Runs, pack: Pack) -> str:
+    pairs, puzzles = stream_view.pairs(next(iter(runs.values())).steps)[:4], load_puzzles(pack)[:4]
+    return "".join(single_view.strip(picture.image(111), puzzles) for picture, _ in pairs)
+
+
+_TABLES = {"matrix": _matrix, "outcomes": _outcomes, "puzzles": _puzzles}
+
+
+def _shown(view: View, every: Runs, pack: Pack) -> list[str]:
+    runs = {name: every[name] for name in view.runs or every}
+    if view.show in _TABLES:
+        table = _TABLES[view.show](runs, pack)
+        return [f"<figure>{table}<figcaption>{escape(view.caption)}</figcaption></figure>"]
+    results = {name: seen.result for name, seen in runs.items()}
+    if view.show == "race":
+        return [stream_view.race_plot(race.figure(results, view.source), results, view.caption)]
+    if view.show == "map":
+        return [map_view.feature_map(result) for result in results.values()]
+    return [
+        markup.plot(
+            plots.render(draw(result)), f"Plot of {spoken(view.show)}: {name}", view.caption
+        )
+        for name, result in results.items()
+        if (draw := (plots.live(result) | plots.final(result)).get(view.show))
+    ]
+
+
+def results(lesson: Lesson, pack: Pack, seen: Sequence[Seen]) -> str:
+    runs = dict(zip(lesson.runs, seen, strict=True))
+    return box("plots", [part for view in lesson.views for part in _shown(view, runs, pack)])
+
+
+def explanation(lesson: Lesson, guess: str | None, verdicts: Sequence[Verdict] | None) -> str:
+    """`verdicts` is None after an exercise, of which the lesson claims nothing."""
+    if verdicts is None:
+        opening = "You changed the settings, so this run may differ from the lesson's own:"
+    elif guess == lesson.answer:
+        opening = f"You guessed right: {lesson.answer}"
+    else:
+        opening = f"You guessed “{guess}”. The answer is: {lesson.answer}"
+    claims = "".join(
+        f'<li><span class="{"right" if v.holds else "wrong"}">{"✓" if v.holds else "✗"}</span> '
+        f"{escape(v.text)} <b>{'Here' if v.holds else 'Not in this run'}: {v.figures}.</b></li>"
+        for v in verdicts or ()
+    )
+    parts = [f"<h3>{escape(opening)}</h3><ul>{claims}</ul>", _paragraphs(lesson.explanation)]
+    if lesson.exercise:
+        parts.append(f"<p><b>Your turn.</b> {escape(lesson.exercise)}</p>")
+    return box("lesson-text explanation", parts)
