@@ -1,7 +1,12 @@
+import functools
 import json
+import os
 import shutil
+import time
 
 import pytest
+from browsing import browser, server, visit  # noqa: F401 - fixtures
+from hub_stand_in import Hub
 
 import adapt  # noqa: F401 - turns telemetry off before Gradio is imported
 from adapt.backend import Backend
@@ -60,3 +65,44 @@ def make_folder(tmp_path):
         return tmp_path / name
 
     return make
+
+
+@pytest.fixture
+def make_tree(tmp_path):
+    """make_tree(emoji={"dog": 2, ...}, ...): domains of that many sample pictures."""
+
+    def make(**domains):
+        for domain, counts in domains.items():
+            for label, count in counts.items():
+                (folder := tmp_path / "data" / domain / label).mkdir(parents=True)
+                for number, file in enumerate(sorted((SAMPLES / domain / label).iterdir())[:count]):
+                    shutil.copy(file, folder / f"{number:02}.png")
+        return tmp_path / "data"
+
+    return make
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_replay_cache(tmp_path_factory):
+    os.environ["SHIFT_LAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def local_hub(monkeypatch, tmp_path):
+    """Everything but the ImageNet backbones comes from a stand-in, into an empty cache."""
+    import huggingface_hub
+
+    hub, real = Hub(), huggingface_hub.hf_hub_download
+    local = functools.partial(real, endpoint=hub.address, cache_dir=tmp_path / "cache")
+
+    def download(repository, *arguments, **options):
+        return (real if repository.startswith("timm/") else local)(
+            repository, *arguments, **options
+        )
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    sleep = time.sleep
+    monkeypatch.setattr(time, "sleep", lambda s: sleep(min(s, 0.05)))  # the client's retries
+    yield hub
+    hub.shutdown()
+    hub.server_close()

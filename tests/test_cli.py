@@ -113,7 +113,7 @@ def test_bench_accuracy_resumes(bench, monkeypatch):
 
 
 def test_bench_streams_notices_a_method_that_does_harm(bench, monkeypatch):
-    monkeypatch.setattr("adapt.data.catalogue.SAMPLE_DOMAINS", ("emoji",))
+    monkeypatch.setattr("adapt.data.catalogue.DRAWN_DOMAINS", ("emoji",))
     rows = bench("streams", "--kinds", "one-class", "--methods", "norm,average").splitlines()
     assert [row.split("|")[-2].strip() for row in rows if "one-class" in row] == ["MISSED", "met"]
 

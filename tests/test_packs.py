@@ -4,12 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
-import huggingface_hub
 import pyarrow
 import pyarrow.parquet
 import pytest
 import torch
-from hub_stand_in import Hub
 from safetensors.torch import load_file, save_file
 
 import adapt
@@ -21,24 +19,6 @@ from adapt.models.pack import bundled_packs, open_pack
 from adapt.paths import WEIGHTS
 
 PHOTO = "sources/photo.safetensors"
-
-
-@pytest.fixture
-def local_hub(monkeypatch, tmp_path):
-    """Everything but the ImageNet backbones comes from a stand-in, into an empty cache."""
-    server, real = Hub(), huggingface_hub.hf_hub_download
-    local = functools.partial(real, endpoint=server.address, cache_dir=tmp_path / "cache")
-
-    def download(repository, *arguments, **options):
-        return (real if repository.startswith("timm/") else local)(
-            repository, *arguments, **options
-        )
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr("time.sleep", lambda _: None)  # between the client's retries
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 @pytest.fixture
@@ -67,6 +47,16 @@ def load_photo(name):
 def publish(server, folder):
     for name in ("pack.json", PHOTO):
         server.files["someone/pack", name] = (folder / name).read_bytes()
+
+
+def test_a_pack_of_format_1_opens_whole(copy):
+    # Written by version 0.1.0. It must open in every later release: never regenerate it.
+    stored = (Path(__file__).parent / "pack-format-1.json").read_text()
+    (copy / "pack.json").write_text(stored)
+    assert open_pack(copy).manifest.model_dump(mode="json", exclude_unset=True) == json.loads(
+        stored
+    )
+    assert adapt.classify("sample:emoji", pack=copy, sources="photo", limit=2).images == 2
 
 
 def test_bundled_packs_are_whole_and_small():

@@ -1,92 +1,21 @@
 """The page in Chromium, against a real server."""
 
 import json
-import os
 import re
 import shutil
-import socket
 import time
 import zipfile
 
 import pytest
+from browsing import choose, downloaded, expect, finished_run
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
 
 import adapt
 from adapt.data.catalogue import SAMPLES
-from adapt.ui.lab import Lab
-from adapt.ui.page import Page
 
-expect.set_options(timeout=45_000)
 HORSE = min((SAMPLES / "emoji" / "horse").iterdir())
-
-
-@pytest.fixture(scope="module")
-def server(small_pack):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    app = Page(Lab([small_pack]))
-    app.address = app.launch(port=port)
-    yield app
-    app.blocks.close()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """CHROMIUM, or one on the PATH, or Playwright's own."""
-    found = [
-        os.environ.get("CHROMIUM"),
-        *map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]),
-    ]
-    flags = [
-        "--disable-background-networking",
-        "--use-fake-device-for-media-stream",
-        "--use-fake-ui-for-media-stream",
-    ]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=next(filter(None, found), None), args=flags
-        )
-
-
-@pytest.fixture
-def visit(server, browser):
-    context, problems = browser.new_context(viewport={"width": 1280, "height": 720}), []
-    context.set_default_timeout(45_000)
-    own = (server.address, "data:", "blob:")
-    context.on("request", lambda r: r.url.startswith(own) or problems.append(r.url))
-    context.on("weberror", lambda error: problems.append(error.error))
-
-    def open_page(query=""):
-        page = context.new_page()
-        page.goto(server.address + query)
-        if "tab=folder" in query:
-            expect(page.locator("#folder-summary .found")).to_be_visible()
-        return page
-
-    yield open_page
-    context.close()
-    assert not problems
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label).filter(visible=True).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def downloaded(page, text):
-    with page.expect_download() as download:
-        page.get_by_role("link", name=text).click()
-    return download.value.path()
-
-
-def finished_run(page):
-    page.click("#folder-run")
-    expect(page.locator("#folder-status")).to_contain_text("Finished")
-    return json.loads(downloaded(page, "The run (JSON)").read_text())
 
 
 def test_the_first_screen(visit):
@@ -210,11 +139,11 @@ def test_a_real_folder_upload(visit, make_folder, small_pack):
     for ours, theirs in zip(run["predictions"], alone.predictions, strict=True):
         assert (ours["file"], ours["label"]) == (f"cartoon/{theirs.file}", theirs.label)
         assert ours["confidence"] == pytest.approx(theirs.confidence, abs=0.03)
-    expect(page.locator("#folder-view .plot")).to_have_count(5)
+    expect(page.locator("#folder-view .plot")).to_have_count(7)
     for words in ("Pushed hardest", "pseudo-label", "Adaptation fixed", "Adaptation broke"):
         expect(page.locator("#folder-view")).to_contain_text(words)
     assert len(downloaded(page, "Predictions (CSV)").read_text().splitlines()) == 10
-    assert len(zipfile.ZipFile(downloaded(page, "Figures")).namelist()) == 5
+    assert len(zipfile.ZipFile(downloaded(page, "Figures")).namelist()) == 6
 
     page.locator("#sources").get_by_label("cartoon").check()
     page.click("#folder-reset")
@@ -271,7 +200,7 @@ def test_step_pause_stop_and_refusals_that_lose_nothing(visit, server, tmp_path)
     page.get_by_label("Learning rate").filter(visible=True).fill("")
     page.click("#folder-run")
     expect(status).to_contain_text("left")
-    stream = max(server.lab._visitors.values(), key=lambda v: v.last_seen).streams["folder"]
+    stream = max(server.lab._visitors.values(), key=lambda v: v.last_seen).streams["folder"][0].work
     page.close()
     for _ in range(300):
         if stream.is_over:

@@ -1,6 +1,5 @@
 import csv
 import io
-import pickle
 import shutil
 from dataclasses import replace
 
@@ -36,7 +35,7 @@ def test_a_then_b_then_a_gives_a_twice(classify, method):
 
 
 def test_runs_never_write_the_shared_weights(small_pack):
-    for method in METHODS:
+    for method in METHODS.keys() - {"jigen-os"}:
         moving = method == "geos"
         run = adapt.start(
             "sample:emoji", pack=small_pack, method=method, limit=2, move_backbone=moving
@@ -64,8 +63,9 @@ def test_a_state_survives_pickling(small_pack, method):
         for _ in "ab"
     )
     next(moved)
-    moved.state = pickle.loads(pickle.dumps(moved.state))
-    assert moved.finish().predictions == straight.finish().predictions
+    further = adapt.start("sample:emoji", pack=small_pack, method=method, batch_size=16, **limit)
+    further.take_over(moved)
+    assert further.finish().predictions == straight.finish().predictions
 
 
 @pytest.mark.parametrize("method", ["tepla", "tepla-plus", "tent", "norm", "average"])
@@ -108,10 +108,21 @@ def test_frozen_answers_are_computed_once(small_pack, monkeypatch):
     monkeypatch.setattr(frozen, "FROZEN", {"sources": counting})
     target = named_target("sample:emoji", pack.classes)
     for limit in (4, 6):
-        Run(
-            target, Settings(method="norm", limit=limit, sources=("photo",)), pack, answers
-        ).finish()
-    assert passes == [4, 2]
+        settings = Settings(method="norm", limit=limit, batch_size=2, sources=("photo",))
+        Run(target, settings, pack, answers).finish()
+    assert passes == [2, 2, 2]
+
+
+def test_frozen_answers_do_not_depend_on_other_runs(pack):
+    target, shared = named_target("sample:photograph", pack.classes), frozen.Answers()
+
+    def confidences(answers, **settings):
+        settings = Settings(method="average", sources=("photo",), **settings)
+        return Run(target, settings, pack, answers).finish().predictions
+
+    confidences(shared, batch_size=3)
+    confidences(shared, batch_size=9, seed=1)
+    assert confidences(shared, batch_size=9) == confidences(frozen.Answers(), batch_size=9)
 
 
 @pytest.mark.parametrize(

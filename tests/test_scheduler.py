@@ -3,28 +3,29 @@ import threading
 import pytest
 
 from adapt import Refusal
-from adapt.ui.scheduler import Job, Priority, Scheduler
+from adapt.serving.scheduler import Job, Priority, Scheduler
 
 
 def job(name, log, priority=Priority.STREAM):
     return Job((log.append(name) for _ in range(3)), priority)
 
 
-def test_jobs_take_turns_by_step_and_single_pictures_go_first():
+def test_jobs_take_turns_by_step_and_single_pictures_and_the_lecturer_go_first():
     scheduler, log, gate = Scheduler(), [], threading.Event()
     scheduler.allow(Job((gate.wait() for _ in "x"), Priority.SINGLE_PICTURE), 1)
     jobs = [
         job("w", log, Priority.WARM_UP),
         job("a", log),
         job("b", log),
+        job("l", log, Priority.LECTURER),
         job("s", log, Priority.SINGLE_PICTURE),
     ]
     for each in jobs:
         scheduler.allow(each)
-    assert scheduler.ahead_of(jobs[2]) == 3
+    assert scheduler.ahead_of(jobs[2]) == 4
     gate.set()
     scheduler.wait(jobs[0], 10)
-    assert "".join(log) == "sssabababwww"
+    assert "".join(log) == "ssslllabababwww"
 
 
 def test_a_job_takes_only_the_steps_allowed():

@@ -11,7 +11,9 @@ from adapt import Refusal, export
 from adapt.links import TABS, Link, read_link
 from adapt.methods import METHODS
 from adapt.result import read_saved_run
+from adapt.serving.streams import Seen
 from adapt.settings import Settings, schema
+from adapt.ui import stream_view
 
 # Written by version 0.1.0. It must open in every later release: never regenerate it.
 FORMAT_1 = (Path(__file__).parent / "saved-run-format-1.json").read_bytes()
@@ -30,6 +32,8 @@ FIELDS = {
     "momentum": shares,
     "restore": shares,
     "scrambles": st.none() | st.integers(2, 256),
+    "severity": shares,
+    "joins": st.lists(st.tuples(names, st.integers(0, 99)), max_size=2).map(tuple),
     "domain": st.none() | names,
     "labels": st.lists(st.tuples(names, names), max_size=2).map(tuple),
 }
@@ -50,6 +54,11 @@ def test_settings_survive_links_and_saved_runs(chosen, tab, data):
     assert read_saved_run(export.tables(run)["run.json"]) == run
 
 
+def test_a_link_holds_a_race_a_lesson_or_a_room():
+    link = Link("learn", None, Settings(seed=2), ("tent", "norm"), "1-é &", (0, 2), "ABC234")
+    assert read_link(link.query()) == link
+
+
 def test_a_link_of_format_1_opens():
     query = 'v=1&tab=folder&data=sample:emoji&method=tepla&sources=["photo"]&seed=3&__theme=dark'
     assert read_link(query) == Link(
@@ -59,9 +68,11 @@ def test_a_link_of_format_1_opens():
 
 
 def test_a_saved_run_of_format_1_opens_whole():
-    assert json.loads(read_saved_run(FORMAT_1).model_dump_json(exclude_unset=True)) == json.loads(
-        FORMAT_1
-    )
+    opened = json.loads(read_saved_run(FORMAT_1).model_dump_json(exclude_unset=True))
+    stored = json.loads(FORMAT_1)
+    assert opened.pop("settings").items() >= stored.pop("settings").items()
+    assert opened == stored
+    assert "Plot of accuracy" in stream_view.details([Seen(read_saved_run(FORMAT_1), [])], True)
 
 
 @pytest.mark.parametrize(

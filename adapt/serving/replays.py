@@ -7,6 +7,7 @@ import inspect
 import json
 import logging
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -60,7 +61,7 @@ class Replays:
         except (OSError, SafetensorError):  # absent or damaged, and so computed again
             return None
         with contextlib.suppress(OSError):
-            os.utime(self._path(key))  # the least recently used go first
+            self._touch(key)
         records = []
         for tensors, (seconds, device) in zip(steps, timings, strict=True):
             frozen_votes = tensors.pop("frozen_votes")
@@ -78,9 +79,14 @@ class Replays:
         timings = json.dumps([(record.seconds, record.device) for record in records])
         try:
             write_whole(self._path(key), save(tensors, {"steps": timings}))
+            self._touch(key)
             self._trim()
         except OSError as error:
             logging.warning("The run could not be kept for replays: %s", error)
+
+    def _touch(self, key: str) -> None:
+        """The least recently used go first. The file system's own clock is too coarse."""
+        os.utime(self._path(key), ns=(time.time_ns(),) * 2)
 
     def _trim(self) -> None:
         files = [(path.stat(), path) for path in self.folder.glob("*.safetensors")]

@@ -13,11 +13,19 @@ from adapt.scoring import Step
 from adapt.ui.markup import box, counted, spoken
 
 _DIAGRAMS = tomllib.loads((ASSETS / "diagrams.toml").read_text("utf-8"))
-_KEYS = {
-    "sources": "s is a source, f′ its adapted copy, z its features, γ and β BatchNorm's scale and "
-    "shift, μ and σ its mean and deviation, H entropy and η the rate.",
-    "ges": "Θ is the backbone, Λ the small block, P the classifier, A the puzzle head, μ and σ "
-    "BatchNorm's mean and deviation, and η the rate.",
+_SYMBOLS = {
+    "<sub>s</sub>": "s: a source",
+    "′": "′: adapted",
+    "z": "z: features",
+    "γ": "γ, β: BatchNorm's scale and shift",
+    "μ": "μ, σ: mean and deviation of the features",
+    "H(": "H: entropy",
+    "Θ": "Θ: the backbone",
+    "Λ": "Λ: the small block",
+    "P(": "P: the classifier",
+    "A(": "A: the puzzle head",
+    "η": "η: the rate",
+    "ŷ": "ŷ: the answer",
 }
 
 
@@ -34,8 +42,10 @@ def diagram(method: str, marked: Collection[int] = (), text: str = "", button: s
         f"{' ↻' * part.get('loops', 0)}</b><span>{part['formula']}</span></li>"
         for number, part in enumerate(parts(method))
     )
+    formulas = "".join(part["formula"] for part in parts(method))
+    key = "; ".join(meaning for symbol, meaning in _SYMBOLS.items() if symbol in formulas)
     walk = f'<button class="pick" data-choice="next">{button}</button>' if button else ""
-    said = f'<span role="status">{escape(text or _KEYS[METHODS[method].kind])}</span>'
+    said = f'<span role="status">{escape(text or key)}</span>'
     label = escape(f"The parts of {METHODS[method].title}")
     return box(
         "diagram", [f'<ol aria-label="{label}">{"".join(items)}</ol>', box("told", [walk, said])]

@@ -22,7 +22,8 @@ from adapt.ui.controls import EVENT
 _SWEEP_SECONDS = 300
 _FOOTER = (
     "Your pictures go only to the computer that serves this page, which deletes them about an hour "
-    "later. Doodles: Google's Quick, Draw! (CC BY 4.0); all credits are in assets/samples."
+    "later, or a room's drawings when it closes. Doodles: Google's Quick, Draw! (CC BY 4.0); "
+    "all credits are in assets/samples."
 )
 
 

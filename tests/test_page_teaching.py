@@ -1,0 +1,162 @@
+"""Lessons, races, the dial and the class, in Chromium."""
+
+import json
+
+from browsing import choose, downloaded, expect, finished_run
+
+import adapt
+from adapt.ui import room_view
+
+STREAM = "?tab=folder&data=sample:emoji&batch_size=4&limit=16&sources=sketch"
+
+
+def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit):
+    page = visit()
+    page.get_by_role("button", name="1. Models break").press("Enter")
+    page.locator("#lesson-styles").get_by_role("button", name="guitar").press("Enter")
+    expect(page.get_by_alt_text("guitar, as a")).to_have_count(8)
+    page.get_by_role("button", name="5. Episodic or continual").press("Enter")
+    expect(page.locator("#lesson-question")).to_contain_text("TEPLA (paper). Pack: pacs-resnet18")
+    expect(page.locator("#lesson-grid-0")).to_be_hidden()
+    page.locator("#lesson-run").press("Enter")
+    expect(page.locator("#lesson-status")).to_contain_text("Choose a guess first")
+    page.get_by_label("They stay level").press("Space")
+    page.locator("#lesson-run").press("Enter")
+    explanation = page.locator(".explanation")
+    expect(explanation).to_contain_text("The answer is: Continual", timeout=200_000)
+    expect(explanation.locator(".right")).to_have_count(1)
+    expect(page.locator("#lesson-view .map circle")).to_have_count(92)
+    expect(page.locator("img:not([alt]), img[alt='']").filter(visible=True)).to_have_count(0)
+
+    page.get_by_role("button", name="Hand in or share").click()
+    page.get_by_label("Your name").filter(visible=True).fill("Ada")
+    page.get_by_role("button", name="Save the last run").filter(visible=True).click()
+    saved = json.loads(downloaded(page, "Download the saved run").read_text())
+    assert (saved["name"], saved["settings"]["restore"], saved["images"]) == ("Ada", 0, 92)
+    page.locator("#lesson-grid-1").get_by_label("sketch").check()
+    page.get_by_role("button", name="Make a link").filter(visible=True).click()
+
+    other = visit(page.locator("a.link").get_attribute("href"))
+    expect(other.locator("#lesson-grid-1").get_by_label("sketch")).to_be_checked()
+    other.locator("#lesson-grid-1").get_by_label("cartoon").check()
+    other.get_by_label("Continual", exact=True).check()
+    other.click("#lesson-run")
+    expect(other.locator(".explanation")).to_contain_text("You guessed right")
+    expect(other.locator("#lesson-status")).to_contain_text("This is a replay")
+    assert other.locator("#lesson-view").inner_html() == page.locator("#lesson-view").inner_html()
+    expect(visit("?tab=learn&lesson=5-continual&pick=9,9").locator("#link-notice")).to_contain_text(
+        "not offer"
+    )
+
+
+def test_the_diagram_is_stepped_and_a_source_joins(visit, small_pack):
+    page = visit(f"{STREAM}&method=tepla")
+    marked = page.locator("#folder-diagram [aria-current]")
+    for title in ("A batch arrives", "Each source votes", "The vote is the label"):
+        page.locator("#folder-diagram button").click()
+        expect(marked).to_contain_text(title)
+    expect(page.locator(".map circle")).to_have_count(4)
+    prototypes = page.locator(".map path").evaluate_all("all => all.map(p => p.outerHTML)")
+    page.locator("#sources").get_by_label("photo").check()
+    expect(page.locator("#folder-view")).to_contain_text("Joining late: photo after batch 1")
+    run = finished_run(page)
+    alone = adapt.classify("sample:emoji", **run["settings"] | {"pack": small_pack})
+    assert run["steps"] == alone.model_dump()["steps"]
+    assert [len(step["gradient_norms"]) for step in run["steps"]] == [1, 2, 2, 2]
+    assert len(prototypes) == 7
+
+
+def test_the_dial_an_advanced_method_and_races(visit):
+    page = visit(f"{STREAM}&method=norm&race=tent")
+    expect(page.locator("#rivals")).to_contain_text("Tent")
+    first = page.locator(".strip img").first
+    clean = first.get_attribute("src")
+    page.get_by_role("button", name="Shift dial").filter(visible=True).click()
+    page.get_by_role("radio", name="blur").filter(visible=True).check()
+    expect(first).not_to_have_attribute("src", clean)
+    assert finished_run(page)["settings"]["shift"] == "blur"
+    expect(page.get_by_alt_text("race of norm and tent")).to_be_visible()
+
+    page.get_by_role("button", name="Keep this run").click()
+    expect(page.locator("#folder-status")).to_contain_text("Kept")
+    page.click("#folder-advanced > button")
+    choose(page, "More methods", "LAME on each source")
+    expect(page.locator("#folder-diagram")).to_contain_text("Neighbours pull together")
+    assert finished_run(page)["method"] == "lame"
+    expect(page.get_by_alt_text("race of lame, tent and norm")).to_be_visible()
+
+
+def test_one_picture_under_the_dial_is_rebuilt_after_making_room(visit, server):
+    page = visit("?tab=image&shift=rotation&severity=0.5")
+    answers = page.locator("#image-answers")
+    for steps in ("1 puzzle step ", "2 puzzle steps"):
+        page.click("#image-step")
+        expect(answers).to_contain_text(steps)
+    expect(page.locator("#image-diagram [aria-current]")).to_have_count(2)
+    straight = answers.inner_html()
+    page.click("#image-reset")
+    expect(answers).to_contain_text("Press Run")
+    page.click("#image-step")
+    expect(answers).to_contain_text("1 puzzle step ")
+    for visitor in server.lab._visitors.values():
+        visitor.single = None
+    page.click("#image-step")
+    expect(answers).to_contain_text("2 puzzle steps")
+    assert answers.inner_html() == straight
+    turned = page.locator(".puzzles").get_attribute("style")
+    page.get_by_role("radio", name="none").filter(visible=True).check()
+    expect(page.locator(".puzzles")).not_to_have_attribute("style", turned)
+    choose(page, "Method", "Tent, one picture")
+    page.click("#image-run")
+    expect(answers).to_contain_text("The 3 steps alone")
+
+
+def test_the_class_as_a_domain(visit, server, browser):
+    lecturer = visit("?tab=class")
+    lecturer.click("#room-open")
+    phone = browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True).new_page()
+    phone.goto(server.address + lecturer.locator(".room-code").get_attribute("href"))
+    expect(phone.locator("#room-open")).to_be_hidden()
+    finger, sent = phone.context.new_cdp_session(phone), phone.locator("#room-sent")
+    phone.get_by_role("radio", name="house").tap()
+    phone.get_by_role("button", name="Send to the class").tap()
+    expect(sent).to_contain_text("The pad is empty")
+    for number in (1, 2, 3):
+        box = phone.locator("#room-pad canvas").bounding_box()
+        for kind, at in (
+            ("touchStart", 20),
+            ("touchMove", 90),
+            ("touchMove", 150),
+            ("touchEnd", 0),
+        ):
+            points = [{"x": box["x"] + at, "y": box["y"] + 40 * number + at / 3}] * bool(at)
+            finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        phone.get_by_role("button", name="Send to the class").tap()
+        expect(sent).to_contain_text(f"{number} so far")
+    expect(phone.locator(".pool, .door")).to_have_count(0)
+
+    lecturer.reload()
+    expect(lecturer.locator("#room-count")).to_contain_text("3 drawings, 3 not previewed")
+    expect(lecturer.locator("#room-view img")).to_have_count(0)
+    lecturer.click("#room-adapt")
+    expect(lecturer.locator("#room-status")).to_contain_text("Press Preview first")
+    lecturer.click("#room-preview")
+    lecturer.locator(".pool button").first.click()
+    expect(lecturer.locator("#room-view")).to_contain_text("2 of 3 kept")
+    lecturer.click("#room-adapt")
+    expect(lecturer.locator("#room-status")).to_contain_text("Finished 2 pictures")
+    lecturer.click("#room-close")
+    expect(lecturer.locator("#room-notice")).to_contain_text("deleted")
+    phone.get_by_role("button", name="Send to the class").tap()
+    expect(sent).to_contain_text("no open room")
+    phone.context.close()
+
+
+def test_the_qr_code_leads_where_a_phone_can_follow():
+    hosted, local = (
+        {"referer": "https://lab.example/x/?tab=class"},
+        {"origin": "http://localhost:7860"},
+    )
+    assert room_view.address(hosted, "127.0.0.1") == "https://lab.example/x/"
+    assert room_view.address(local, "127.0.0.1") is None
+    assert "localhost" not in str(room_view.address(local, "0.0.0.0"))

@@ -1,0 +1,234 @@
+"""Sharing, replays, memory, rooms and ZeroGPU, without the page."""
+
+import gc
+import importlib
+import time
+import weakref
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from adapt import Refusal
+from adapt.data.catalogue import named_target
+from adapt.data.target import TargetSet
+from adapt.run import Run
+from adapt.serving import replays, zero_gpu
+from adapt.serving.lab import Lab
+from adapt.serving.rooms import Rooms
+from adapt.serving.scheduler import Priority
+from adapt.stepping import Stepper
+
+SETTINGS = {"method": "tepla", "sources": "photo,sketch", "limit": 12, "batch_size": 3}
+
+
+@pytest.fixture
+def make_lab(small_pack, tmp_path):
+    return lambda: Lab([small_pack], cache=tmp_path)
+
+
+@pytest.fixture
+def target(pack):
+    return named_target("sample:emoji", pack.classes)
+
+
+@pytest.fixture
+def steps_taken(monkeypatch):
+    taken, real = [], Stepper.step
+    monkeypatch.setattr(Stepper, "step", lambda *given: taken.append(1) or real(*given))
+    monkeypatch.setattr("adapt.serving.streams.REPLAY_SECONDS", 0.01)
+    return taken
+
+
+def opened(lab, target, **changes):
+    return lab.runs.open(target, lab.settings(SETTINGS | changes), lab.pack("small"))
+
+
+def advanced(lab, stream, *steps):
+    lab.runs.advance([stream], *steps)
+    lab.runs.wait([stream])
+    return stream
+
+
+def without_time(result):
+    return result.model_copy(update={"seconds": 0})
+
+
+def alone(lab, target, **changes):
+    return without_time(Run(target, lab.settings(SETTINGS | changes), lab.pack("small")).finish())
+
+
+def test_a_run_is_computed_once_and_each_follower_keeps_their_own_place(
+    make_lab, target, steps_taken
+):
+    lab = make_lab()
+    stepping, leaving, staying = (opened(lab, target) for _ in range(3))
+    advanced(lab, stepping, 1)
+    lab.runs.stop([advanced(lab, leaving, 2)])
+    assert len(steps_taken) == 2
+    advanced(lab, staying)
+    assert [stream.shown for stream in (stepping, leaving, staying)] == [1, 2, 4]
+    replay = advanced(restarted := make_lab(), opened(restarted, target))
+    assert (len(steps_taken), replay.work.is_replay, staying.work.is_replay) == (4, True, False)
+    assert replay.seen().result == staying.seen().result
+    assert without_time(advanced(lab, stepping).seen().result) == alone(lab, target)
+
+
+def test_what_is_not_replayed(make_lab, target, tmp_path, monkeypatch):
+    lab = make_lab()
+    advanced(lab, opened(lab, replace(target, name=None)))
+    lab.runs.stop([advanced(lab, opened(lab, target), 1)])
+    assert not list(tmp_path.rglob("*.safetensors"))  # neither an upload nor half a run
+    advanced(lab, opened(lab, target))
+    assert opened(lab, target).work.is_replay
+    assert not opened(lab, target, seed=1).work.is_replay
+    other_pack = lab.runs.open(target, lab.settings(SETTINGS), lab.pack("pacs-resnet18"))
+    assert not other_pack.work.is_replay
+    with monkeypatch.context() as patch:
+        patch.setattr(replays, "code_version", lambda _: "newer")
+        assert not opened(lab, target).work.is_replay
+    (file,) = tmp_path.rglob("*.safetensors")
+    file.write_bytes(file.read_bytes()[:100])
+    assert not opened(lab, target).work.is_replay
+
+
+def test_the_cache_drops_the_least_recently_used(make_lab, target, tmp_path, monkeypatch):
+    lab = make_lab()
+    advanced(lab, opened(lab, target, seed=0, limit=3))
+    size = next(tmp_path.rglob("*.safetensors")).stat().st_size
+    monkeypatch.setenv("SHIFT_LAB_MAX_CACHE_MB", str(2.5 * size / 1e6))
+    advanced(lab, opened(lab, target, seed=1, limit=3))
+    opened(lab, target, seed=0, limit=3)
+    advanced(lab, opened(lab, target, seed=2, limit=3))
+    kept = [opened(lab, target, seed=seed, limit=3).work.is_replay for seed in range(3)]
+    assert kept == [True, False, True]
+
+
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_source_switched_on_in_mid_stream(make_lab, target, steps_taken, is_followed):
+    lab = make_lab()
+    old = advanced(lab, opened(lab, target, sources="sketch"), 2)
+    if is_followed:  # someone else takes the shared run past the place of the switch
+        advanced(lab, opened(lab, target, sources="sketch"), 3)
+    settings = lab.settings(SETTINGS | {"joins": "photo=2"})
+    new = advanced(lab, lab.runs.branch(old, settings, lab.pack("small")))
+    assert len(steps_taken) == (7 if is_followed else 4)
+    result = new.seen().result
+    assert [len(step.gradient_norms) for step in result.steps] == [1, 1, 2, 2]
+    assert without_time(result) == alone(lab, target, joins="photo=2")
+
+
+def test_runs_wait_for_memory_and_leaving_frees_it(make_lab, target, monkeypatch):
+    monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.15")
+    lab, own = make_lab(), TargetSet(target.pictures)
+    with pytest.raises(Refusal, match="smaller batch"):
+        opened(lab, own, batch_size=64, limit=64)
+    (first,) = lab.begin(lab.visitor("a"), "folder", [advanced(lab, opened(lab, own), 1)])
+    lab.runs.advance([second := opened(lab, own)])
+    assert not lab.runs.wait([second], 1)
+    assert second.shown == 0
+    run = weakref.ref(first.work.run)
+    del first
+    gc.disable()  # memory must not wait for a collection
+    try:
+        lab.leave("a")
+        lab.runs.wait([second])
+        assert (second.is_complete, run()) == (True, None)
+    finally:
+        gc.enable()
+
+
+def test_large_uploads_are_capped_together(make_lab, target, monkeypatch):
+    monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.5")
+    lab, large = make_lab(), TargetSet((replace(target.pictures[0], data=bytes(25_000_000)),))
+    lab.refuse_if_full(lab.visitor("a"), large)
+    lab.visitor("a").target = large
+    lab.refuse_if_full(lab.visitor("b"), TargetSet(target.pictures))
+    with pytest.raises(Refusal, match="other large uploads"):
+        lab.refuse_if_full(lab.visitor("b"), large)
+
+
+def test_rooms(make_lab, target, monkeypatch):
+    for name, value in {"ROOMS": 2, "ROOM_DRAWINGS": 3, "DRAWINGS_EACH": 2}.items():
+        monkeypatch.setenv(f"SHIFT_LAB_MAX_{name}", str(value))
+    lab, pictures = make_lab(), iter(target.pictures)
+    rooms = lab.rooms
+    room, students = rooms.open("small", ["dog"]), rooms.open("small", ["dog"])
+    assert (rooms.owned(room.secret), rooms.owned(room.code), rooms.owned(None)) == (
+        room,
+        None,
+        None,
+    )
+    lab.visitor("a").room_secret, lab.visitor("b").room_secret = room.secret, students.secret
+    assert [lab.priority(lab.visitor(n)) for n in "ab"] == [Priority.LECTURER, Priority.STREAM]
+    for sender in "aab":
+        rooms.send(f" {room.code.lower()}", sender, next(pictures), "dog")
+    for act, words in (
+        (lambda: rooms.open("small", ["dog"]), "2 rooms"),
+        (lambda: rooms.send(room.code, "a", next(pictures), "dog"), "from one visitor"),
+        (lambda: rooms.send(room.code, "c", next(pictures), "dog"), "in a room"),
+        (lambda: rooms.send(room.code, "c", target.pictures[0], "dog"), "sent already"),
+        (lambda: rooms.send(room.code, "c", next(pictures), "cat"), "Choose what"),
+        (lambda: rooms.send("NOROOM", "c", next(pictures), "dog"), "no open room"),
+    ):
+        with pytest.raises(Refusal, match=words):
+            act()
+    assert (len(room.pool), room.approved(), students.pool) == (3, [], {})
+
+
+def test_a_room_expires_by_itself(target, monkeypatch):
+    monkeypatch.setenv("SHIFT_LAB_MAX_ROOM_MINUTES", "0.005")
+    rooms = Rooms()
+    room = rooms.open("small", ["dog"])
+    rooms.send(room.code, "a", target.pictures[0], "dog")
+    time.sleep(1)
+    assert (rooms.owned(room.secret), room.pool) == (None, {})
+
+
+@pytest.fixture
+def spaces(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent / "zero_gpu_stand_in")
+    monkeypatch.setenv("SPACES_ZERO_GPU", "true")
+    monkeypatch.setattr(zero_gpu, "MOST_PICTURES", 6)
+    module = importlib.reload(importlib.import_module("spaces"))
+    yield module
+    for worker in module.workers:
+        worker.kill()
+
+
+def same_answers(one, other):
+    """The worker computes on one thread, which may round differently."""
+    assert [p.prediction for p in one.predictions] == [p.prediction for p in other.predictions]
+    confidences = ([p.confidence for p in run.predictions] for run in (one, other))
+    assert next(confidences) == pytest.approx(next(confidences), abs=0.02)
+
+
+def test_zero_gpu_splits_runs_and_spends_nothing_on_pauses_or_replays(
+    spaces, make_lab, target, steps_taken
+):
+    lab = make_lab()
+    spaces.request.set("visitor")
+    stream = advanced(lab, opened(lab, target), 1)
+    other = advanced(lab, opened(lab, target, method="tepla-plus"))  # the same worker serves it
+    assert (len(spaces.calls), stream.work.done) == (3, 1)
+    advanced(lab, stream)
+    assert advanced(lab, opened(lab, target)).work.is_replay
+    assert (spaces.calls, len(spaces.workers), steps_taken) == (["visitor"] * 5, 1, [])
+    same_answers(stream.seen().result, alone(lab, target))
+    same_answers(other.seen().result, alone(lab, target, method="tepla-plus"))
+    assert "diverged" in str(advanced(lab, opened(lab, target, rate=0.9)).refusal)
+
+
+def test_a_zero_gpu_call_ends_in_time(spaces, make_lab, target, monkeypatch):
+    monkeypatch.setattr(zero_gpu, "DURATION", 0)
+    lab = make_lab()
+    assert advanced(lab, opened(lab, target)).is_complete
+    assert len(spaces.calls) == 4
+
+
+@pytest.mark.parametrize("quota", [0, 1])
+def test_a_refused_gpu_leaves_the_run_to_the_cpu(spaces, make_lab, target, steps_taken, quota):
+    spaces.quota, lab = quota, make_lab()
+    result = advanced(lab, opened(lab, target)).seen().result
+    assert (len(steps_taken), result.warnings) == (4 - 2 * quota, [zero_gpu.ON_THE_CPU])
+    same_answers(result, alone(lab, target))

@@ -1,0 +1,212 @@
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import adapt
+from adapt import Refusal
+from adapt.backend import Backend
+from adapt.cli import main
+from adapt.data.catalogue import SAMPLES
+from adapt.models import checkpoint, jigsaw
+from adapt.models.augment import Augmentation
+from adapt.models.loader import load_backbone
+from adapt.settings import Settings
+from adapt.training import fresh, loop
+from adapt.training.command import train
+from adapt.training.corpus import read_corpus
+from adapt.training.examples import Examples, Material
+from adapt.training.objectives import Objective
+from adapt.training.options import Options
+
+TINY = {"epochs": 1, "size": 64, "batch_size": 8}
+PAIR = {"dog": 5, "house": 5}
+
+
+@pytest.fixture(scope="module")
+def imagenet():
+    return load_backbone(fresh.BACKBONES["resnet18"])
+
+
+def trained(data, out, **options):
+    return train(str(data), out, Options(**options), Settings())
+
+
+def hashes(pack):
+    return [
+        entry.sha256 for kind in ("sources", "ges") for entry in pack.checkpoints(kind).values()
+    ]
+
+
+def test_quick_makes_a_pack_that_works_on_a_new_domain(make_tree, tmp_path, capsys):
+    data = make_tree(emoji={"dog": 12, "house": 12, "guitar": 6}, clipart={"dog": 9, "house": 9})
+    (data / "clipart" / "dog").rename(data / "clipart" / "Dogs")
+    (data / "emoji" / "dog" / "notes.txt").write_text("hello")
+    out = tmp_path / "pack"
+    assert main(["train", str(data), "--out", str(out), "--quick", "--size", "96"]) == 0
+    said = capsys.readouterr().err
+    assert "clipart has nothing to train on for: guitar" in said
+    assert "emoji/dog/notes.txt" in said
+    card = (out / "README.md").read_text()
+    assert "train DATA --out PACK --quick --size 96" in card
+    assert str(tmp_path) not in card + (out / "pack.json").read_text()
+    for method in ("tepla-plus", "geos-plus"):
+        result = adapt.classify("sample:photograph", pack=out, method=method)
+        assert result.classes == ["dog", "guitar", "house"]
+        assert result.accuracy >= 2 / 3
+    before = sorted(tmp_path.rglob("*"))
+    assert main(["train", str(data), "--out", str(out), "--quick"]) == 2
+    assert "nothing is overwritten" in capsys.readouterr().err
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_quick_copes_with_65_classes_and_one_source(tmp_path):
+    doodles = sorted((SAMPLES / "doodle").glob("*/*"))
+    for number in range(65):
+        (tmp_path / "data" / "only" / f"class {number}").mkdir(parents=True)
+        shutil.copy(doodles[number], tmp_path / "data" / "only" / f"class {number}")
+    options = {"quick": True, "size": 64, "networks": "sources"}
+    pack = trained(tmp_path / "data", tmp_path / "pack", **options)
+    result = adapt.classify(tmp_path / "data" / "only", pack=pack.folder, method="average")
+    assert (len(result.classes), result.sources) == (65, ["only"])
+    assert result.accuracy > 0.8
+
+
+def test_a_killed_training_resumes_to_the_same_weights(make_tree, tmp_path, monkeypatch):
+    data, options = make_tree(emoji=PAIR), TINY | {"epochs": 2}
+    whole = trained(data, tmp_path / "whole", **options)
+    monkeypatch.setattr(loop, "SAVE_EVERY", 0)
+    real, saves = loop._save, []
+
+    def save_and_die(*arguments):
+        real(*arguments)
+        saves.append(arguments[3])
+        if len(saves) in (3, 5):  # in the source model's second epoch, and in GeS's first
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_save", save_and_die)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            trained(data, tmp_path / "killed", **options)
+        assert not (tmp_path / "killed").exists()
+    with pytest.raises(Refusal, match="another training"):
+        trained(data, tmp_path / "killed", **options, seed=1)
+    assert hashes(trained(data, tmp_path / "killed", **options)) == hashes(whole)
+    assert saves == [1, 2, 3, 4] * 2
+    assert not (tmp_path / "killed.training").exists()
+
+
+def test_the_best_of_the_second_half_is_kept(imagenet, tmp_path):
+    model = fresh.fresh_model("m", "sources", 2, imagenet, Options(), Backend())
+    bias, scores, seen = model.weights["classifier.bias"], iter([0.2, 0.9, 0.5]), []
+
+    def validate():
+        seen.append(bias.clone())
+        return next(scores)
+
+    task = loop.Task(4, ("classifier.bias",), lambda *_: [bias.sum], validate)
+    recipe = loop.Recipe(6, 4, "sgd", 0.1, 0.1, (), 0, None, Augmentation())
+    loop.fit(model, task, recipe, 0, tmp_path / "progress")
+    assert [torch.equal(bias, earlier) for earlier in seen] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("variant", "expected"),
+    [
+        ("ges", [{"aux", "puzzle"}, {"backbone", "classifier"}]),
+        ("rotation", [{"aux", "puzzle"}, {"backbone", "classifier"}]),
+        ("null", [{"backbone", "aux", "classifier"}]),
+        ("deep-all", [{"backbone", "classifier"}]),
+        ("jigen", [{"backbone", "puzzle", "classifier"}]),
+    ],
+)
+def test_what_each_loss_reaches(imagenet, variant, expected):
+    model = fresh.fresh_model("m", "ges", 2, imagenet, Options(variant=variant), Backend())
+    learning = {n: t.requires_grad_() for n, t in model.weights.items() if n.endswith(".weight")}
+    examples = Examples(torch.randint(256, (4, 3, 63, 63), dtype=torch.uint8), torch.arange(4) % 2)
+    material = Material(examples, examples, examples, None)
+    task, reached = Objective(model, "ges", material, Augmentation(), 0).task(), []
+    for loss in task.losses(torch.arange(4), torch.Generator().manual_seed(0)):
+        gradients = torch.autograd.grad(loss(), list(learning.values()), allow_unused=True)
+        reached.append(
+            {n.split(".")[0] for n, g in zip(learning, gradients, strict=True) if g is not None}
+        )
+    assert reached == expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"adapt_to": "doodle"},
+        {"adapt_to": "doodle", "variant": "jigen"},
+        {"side_domains": "doodle", "recipe": "predictive"},
+    ],
+)
+def test_an_unlabelled_domain_teaches_by_its_pictures_alone(make_tree, tmp_path, options):
+    data, options = make_tree(emoji=PAIR, doodle=PAIR), TINY | {"networks": "ges"} | options
+    first = trained(data, tmp_path / "first", **options)
+    (data / "doodle" / "dog").rename(data / "doodle" / "zebra")
+    assert hashes(trained(data, tmp_path / "relabelled", **options)) == hashes(first)
+    for file in (data / "doodle").glob("*/*"):
+        Image.open(file).rotate(90).save(file)
+    assert hashes(trained(data, tmp_path / "other pictures", **options)) != hashes(first)
+    assert (first.manifest.ges["all"].domains, first.manifest.ges["all"].unlabelled) == (
+        ("emoji",),
+        ("doodle",),
+    )
+
+
+def test_copies_of_a_picture_stay_on_one_side_of_the_split(make_tree):
+    data = make_tree(doodle={"dog": 20, "house": 20})
+    for file in list(data.glob("*/*/*")):
+        shutil.copy(file, file.with_stem(f"{file.stem} copy"))
+    split = read_corpus(str(data), Options()).labelled["doodle"]
+    assert (len(split.training), len(split.validation)) == (72, 8)
+    assert not {p.digest for p in split.training} & {p.digest for p in split.validation}
+
+
+def test_permutations_lie_far_apart():
+    rows = torch.cat([torch.arange(9.0)[None], jigsaw.distant_permutations(30, 0)])
+    distances = (rows[:, None] != rows).sum(2).fill_diagonal_(9)
+    assert jigsaw.are_permutations(rows)
+    assert (len(rows), distances[:9, :9].min()) == (31, 9)
+    assert distances.min() >= 7
+
+
+def test_encoding_follows_the_manual(imagenet, sources, pack):
+    name, weights = "backbone.layer1.0.conv1.weight", sources[0].weights
+    noisy = {
+        name: imagenet[name] + 0.01 * torch.randn(imagenet[name].shape),
+        "aux.w": torch.randn(4, 4, 3, 3),
+    }
+    for compress, most in ((False, 0.01), (True, 0.4)):
+        back = checkpoint.decode(checkpoint.encode(noisy, imagenet, compress), imagenet)
+        assert back[name].dist(noisy[name]) < most * noisy[name].dist(imagenet[name])
+        assert back["aux.w"].dist(noisy["aux.w"]) < 0.01 * noisy["aux.w"].norm()
+    untouched = checkpoint.encode({name: imagenet[name]}, imagenet, False)
+    assert torch.equal(checkpoint.decode(untouched, imagenet)[name], imagenet[name])
+    shipped = load_file(pack.folder / "sources" / "photo.safetensors")[f"{name}.delta2"]
+    assert torch.equal(
+        checkpoint.encode({name: weights[name]}, imagenet, True)[f"{name}.delta2"],
+        shipped.flatten(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("counts", "flags", "words"),
+    [
+        ({"dog": 5}, [], "two classes"),
+        ({"dog": 2, "house": 1}, [], "4 or more"),
+        (PAIR, ["--domains", "moon"], "no domain 'moon'"),
+        (PAIR, ["--quick", "--epochs", "3"], "schedule of its own"),
+        (PAIR, ["--adapt-to", "emoji", "--variant", "null"], "network with a puzzle"),
+        (PAIR, ["--size", "9"], "size"),
+    ],
+)
+def test_refusals_leave_nothing_behind(make_tree, tmp_path, capsys, counts, flags, words):
+    data = make_tree(emoji=counts)
+    assert main(["train", str(data), "--out", str(tmp_path / "pack"), *flags]) == 2
+    assert words in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [data]
