@@ -11,7 +11,9 @@ from adapt.errors import Refusal
 from adapt.result import Result
 from adapt.settings import Settings
 
-MOST = 5  # runs, so that their lines can be told apart
+# Other colours than the first sources have, so that a run is not taken for one.
+_COLOURS = (plots.ADAPTED, "#D55E00", "#56B4E9", "#6a3d9a", "#8c6d31")
+MOST = len(_COLOURS)  # runs
 
 
 def entrants(settings: Settings, names: Sequence[str]) -> list[Settings]:
@@ -62,7 +64,7 @@ def figure(results: Mapping[str, Result], source: str | None = None) -> Figure:
                 plots.source_curve(result, source) if source else plots.accuracy_curves(result)[1]
             )
         every, label = max(1, len(curve) // 16), f"{plots.plain(name)}: {curve[-1]:.0%}"
-        look = plots.style(number)
+        look = plots.style(number) | {"color": _COLOURS[number % MOST]}
         plot.plot(plots.seen(result), curve, lw=2.5, markevery=every, label=label, **look)
     if is_labelled and not source and not any(map(plots.is_frozen, results.values())):
         curve = plots.accuracy_curves(first, frozen=True)[1]

@@ -23,7 +23,7 @@ def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit):
     page.get_by_label("They stay level").press("Space")
     page.locator("#lesson-run").press("Enter")
     explanation = page.locator(".explanation")
-    expect(explanation).to_contain_text("The answer is: Continual", timeout=200_000)
+    expect(page.locator("#lesson-status")).to_contain_text("is: “Continual”", timeout=200_000)
     expect(explanation.locator(".right")).to_have_count(1)
     expect(page.locator("#lesson-view .map circle")).to_have_count(92)
     expect(page.locator("img:not([alt]), img[alt='']").filter(visible=True)).to_have_count(0)
@@ -41,9 +41,9 @@ def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit):
     other.locator("#lesson-grid-1").get_by_label("cartoon").check()
     other.get_by_label("Continual", exact=True).check()
     other.click("#lesson-run")
-    expect(other.locator(".explanation")).to_contain_text("You guessed right")
+    expect(other.locator("#lesson-status")).to_contain_text("You guessed right")
     expect(other.locator("#lesson-status")).to_contain_text("This is a replay")
-    assert other.locator("#lesson-view").inner_html() == page.locator("#lesson-view").inner_html()
+    assert len({each.locator("#lesson-view .plots").inner_html() for each in (page, other)}) == 1
     expect(visit("?tab=learn&lesson=5-continual&pick=9,9").locator("#link-notice")).to_contain_text(
         "not offer"
     )
@@ -131,6 +131,7 @@ def test_the_class_as_a_domain(visit, server, browser):
         ):
             points = [{"x": box["x"] + at, "y": box["y"] + 40 * number + at / 3}] * bool(at)
             finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+            phone.wait_for_timeout(120)  # a quicker stroke is a fling, and the next tap stops it
         phone.get_by_role("button", name="Send to the class").tap()
         expect(sent).to_contain_text(f"{number} so far")
     expect(phone.locator(".pool, .door")).to_have_count(0)

@@ -4,6 +4,7 @@ Two runs at once would fight over the same cores and double the peak memory. Dra
 other threads, so a slow browser never holds up a run.
 """
 
+import atexit
 import itertools
 import logging
 import math
@@ -47,13 +48,14 @@ class Job:
 
 class Scheduler:
     def __init__(self, memory: float = math.inf) -> None:
-        self._memory = memory
+        self._memory, self._is_closed = memory, False
         self._holding: set[Job] = set()
         self._changed = threading.Condition()
         self._waiting: set[Job] = set()
         self._turns = itertools.count()
         self._current: Job | None = None
         threading.Thread(target=self._work, name="compute", daemon=True).start()
+        atexit.register(self._finish_step)
 
     def allow(self, job: Job, steps: float = math.inf) -> None:
         """0 pauses the job after the step that it is in."""
@@ -114,8 +116,16 @@ class Scheduler:
             raise job.refusal
         return results[0]
 
+    def _finish_step(self) -> None:
+        """PyTorch aborts the process if Python ends while it is computing."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.wait_for(lambda: self._current is None)
+
     def _ready(self) -> list[Job]:
         """The lecturer does not wait for memory."""
+        if self._is_closed:
+            return []
         return [j for j in self._waiting if j.priority <= Priority.LECTURER or self.has_room_for(j)]
 
     def _enqueue(self, job: Job) -> None:

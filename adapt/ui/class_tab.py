@@ -29,10 +29,8 @@ _INVITATION = markup.note(
 
 
 class ClassTab:
-    def __init__(self, lab: Lab) -> None:
-        self.lab, self.controls = lab, Controls(lab)
-        # Not in the address, which the projector shows.
-        self.secret = gr.BrowserState("", storage_key="shift-lab-room")
+    def __init__(self, lab: Lab, secret: gr.BrowserState) -> None:
+        self.lab, self.controls, self.secret = lab, Controls(lab), secret
         with gr.Row():
             with gr.Column(scale=1, min_width=300, elem_classes="side") as self.student:
                 self.code = gr.Textbox(
@@ -75,7 +73,8 @@ class ClassTab:
         self.outputs += [self.count, self.status, self.view, self.notice, self.timer]
         self.outputs += [self.code, self.label, self.sent]
 
-        pad.upload(self._send, [pad, self.code, self.label], self.sent, **EVENT)
+        drawn = [pad, self.code, self.label]
+        pad.upload(self._send, drawn, self.sent, trigger_mode="multiple", **EVENT)
         opener.click(self._open, None, self.outputs, **EVENT)
         self.timer.tick(self._as_owner(self._count), None, self.outputs, **EVENT)
         preview.click(self._as_owner(self._preview), None, self.outputs, **EVENT)

@@ -15,8 +15,9 @@ from adapt.ui.markup import box, counted, spoken
 _DIAGRAMS = tomllib.loads((ASSETS / "diagrams.toml").read_text("utf-8"))
 _SYMBOLS = {
     "<sub>s</sub>": "s: a source",
-    "′": "′: adapted",
-    "z": "z: features",
+    "′": "a prime: adapted",
+    " z ": "z: features",
+    "(z,": "z: features",
     "γ": "γ, β: BatchNorm's scale and shift",
     "μ": "μ, σ: mean and deviation of the features",
     "H(": "H: entropy",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,10 @@ class FolderInput:
             elem_id="sources",
         )
 
+    def add_preview(self) -> None:
+        with self.controls.dial:
+            self._preview = inputs.view()
+
     def add_summary(self) -> None:
         self.notice = inputs.view(elem_id="folder-notice")
         self.summary = inputs.view(elem_id="folder-summary")
@@ -71,7 +76,7 @@ class FolderInput:
         shown_by = ("pack", "method", "shift", "severity", "seed")
         self.inputs = {self.data, *(self.controls[name] for name in shown_by)}
         self.outputs: list[Any] = [self.notice, self.summary, self.data, self.domain, self.sources]
-        self.outputs += [self._mapping, self.unknown, self.known]
+        self.outputs += [self._mapping, self.unknown, self.known, self._preview]
 
     def listen(self) -> None:
         controls, chosen, outputs = self.controls, self.inputs, self.outputs
@@ -162,8 +167,10 @@ class FolderInput:
         classes = self.lab.pack(values[self.controls["pack"]]).classes
         target = self.target(visitor, values).relabelled(visitor.labels, classes)
         unknown = list(self.target(visitor, values).unknown_labels)
+        shifted = partial(self.controls.shifted, values=values)
         return {
-            self.summary: target_view.describe(target, lambda p: self.controls.shifted(p, values)),
+            self.summary: target_view.describe(target, shifted),
+            self._preview: target_view.preview(target, shifted),
             self._mapping: gr.update(visible=bool(unknown)),
             self.unknown: gr.update(choices=unknown, value=next(iter(target.unknown_labels), None)),
             self.known: gr.update(choices=list(classes), value=None),

@@ -54,6 +54,7 @@ class FolderTab:
                 controls.add_method(METHODS, _METHOD)
                 source.add_sources()
                 controls.add_shift_dial()
+                source.add_preview()
                 with gr.Accordion("Race", open=False) as self._race:
                     self.rivals = gr.Dropdown(
                         [(method.title, name) for name, method in METHODS.items()],

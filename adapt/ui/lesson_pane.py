@@ -77,7 +77,7 @@ class LessonPane:
                 choices=[(text.replace(",", " + "), index) for index, text in enumerate(shown)],
                 value=number,
                 label="Pictures" if name == "data" else label_of(name),
-                info="The sample to run on." if name == "data" else schema()[name]["description"],
+                info="The sample to run on." if name == "data" else _meaning(name),
                 visible=visible,
             )
         return updates
@@ -127,16 +127,22 @@ class LessonPane:
         last: Values = {}
         for status, view in watch(lab, visitor, TAB, draw, lesson.name):
             yield (last := {self.status: status, self.view: view, self.explanation: ""})
-        if visitor.streams.get(TAB) is not streams or not all(s.is_complete for s in streams):
+        is_current = last and visitor.streams.get(TAB) is streams
+        if not (is_current and all(stream.is_complete for stream in streams)):
             return
         try:
             results = [stream.seen().result for stream in streams]
-            verdicts = None if any(numbers) else running.verdicts(lesson, results)
-            text = lesson_view.explanation(lesson, guess, verdicts)
+            verdicts = [] if any(numbers) else running.verdicts(lesson, results)
+            text = lesson_view.explanation(lesson, verdicts)
         except Refusal as refusal:
             text = markup.refusal(refusal)
         shown = {radio: gr.update(visible=True) for radio in self.grid[: len(lesson.grid)]}
+        last[self.status] += lesson_view.outcome(lesson, guess, any(numbers))
         yield last | {self.explanation: text} | shown
+
+
+def _meaning(setting: str) -> str:
+    return schema()[setting]["description"].partition(" Default:")[0]
 
 
 def _pick(lesson: Lesson, numbers: tuple[int, ...], seed: int) -> Pick:

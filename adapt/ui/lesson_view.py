@@ -149,20 +149,24 @@ def results(lesson: Lesson, pack: Pack, seen: Sequence[Seen]) -> str:
     return box("plots", [part for view in lesson.views for part in _shown(view, runs, pack)])
 
 
-def explanation(lesson: Lesson, guess: str | None, verdicts: Sequence[Verdict] | None) -> str:
-    """`verdicts` is None after an exercise, of which the lesson claims nothing."""
-    if verdicts is None:
-        opening = "You changed the settings, so this run may differ from the lesson's own:"
-    elif guess == lesson.answer:
-        opening = f"You guessed right: {lesson.answer}"
-    else:
-        opening = f"You guessed “{guess}”. The answer is: {lesson.answer}"
+def outcome(lesson: Lesson, guess: str | None, is_exercise: bool) -> str:
+    if is_exercise:
+        return note(
+            "You changed the settings, so this run may differ from the lesson's own.", "saved"
+        )
+    said = (
+        "You guessed right" if guess == lesson.answer else f"You guessed “{guess}”. The answer is"
+    )
+    return note(f"{said}: “{lesson.answer}”. The reasons are under the plots.", "saved")
+
+
+def explanation(lesson: Lesson, verdicts: Sequence[Verdict]) -> str:
     claims = "".join(
         f'<li><span class="{"right" if v.holds else "wrong"}">{"✓" if v.holds else "✗"}</span> '
         f"{escape(v.text)} <b>{'Here' if v.holds else 'Not in this run'}: {v.figures}.</b></li>"
-        for v in verdicts or ()
+        for v in verdicts
     )
-    parts = [f"<h3>{escape(opening)}</h3><ul>{claims}</ul>", _paragraphs(lesson.explanation)]
+    parts = [f"<h3>Why</h3><ul>{claims}</ul>", _paragraphs(lesson.explanation)]
     if lesson.exercise:
         parts.append(f"<p><b>Your turn.</b> {escape(lesson.exercise)}</p>")
     return box("lesson-text explanation", parts)

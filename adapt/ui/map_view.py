@@ -27,7 +27,7 @@ def feature_map(result: Result) -> str:
         name = escape(spoken(found.label or found.prediction))
         # A point keeps its element as the stream grows, so that only new ones move.
         points[index % _MOST] = (
-            f'<circle r="4" fill="{colours[found.label or found.prediction]}" '
+            f'<circle r="4.5" fill="{colours[found.label or found.prediction]}" '
             f'style="--from:translate({x0}px,{y0}px);--to:translate({x}px,{y}px)">'
             f"<title>{name}</title></circle>"
         )

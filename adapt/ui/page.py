@@ -38,6 +38,9 @@ class Page:
         ) as self.blocks:
             inputs.view("<h1>Shift Lab</h1>", elem_id="title")
             self.notice = inputs.view(elem_id="link-notice")
+            # A room's secret stays out of the address, which the projector shows. It is made
+            # outside the tabs, which do not exist in the browser until they are opened.
+            secret = gr.BrowserState("", storage_key="shift-lab-room")
             with gr.Tabs(elem_id="tabs") as self.tabs:
                 with gr.Tab("Learn", id=learn_tab.TAB):
                     self.learn = learn_tab.LearnTab(lab)
@@ -46,7 +49,7 @@ class Page:
                 with gr.Tab("A folder", id=folder_tab.TAB):
                     self.folder = folder_tab.FolderTab(lab)
                 with gr.Tab("Class", id=class_tab.TAB):
-                    self.room = class_tab.ClassTab(lab)
+                    self.room = class_tab.ClassTab(lab, secret)
             inputs.view(markup.note(_FOOTER, "hint small-print"))
 
             self.learn.view.select(self._invite, None, [self.tabs, self.image.input_tabs], **EVENT)
@@ -55,7 +58,7 @@ class Page:
             restored |= self.image.controls.components | self.folder.controls.components
             loaded = self.blocks.load(self._open, None, restored, **EVENT)
             self.image.open_on(loaded.then)
-            self.blocks.load(self.room.resume, self.room.secret, self.room.outputs, **EVENT)
+            self.blocks.load(self.room.resume, secret, self.room.outputs, **EVENT)
             self.blocks.unload(self._leave)
 
             file, settings = gr.File(visible=False), gr.Textbox("{}", visible=False)

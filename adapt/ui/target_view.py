@@ -12,6 +12,11 @@ from adapt.ui.markup import box, counted, listed, note
 _PREVIEWED, _SKIPS_LISTED = 14, 200
 
 
+def preview(target: TargetSet, shifted: Callable[[Picture], Picture]) -> str:
+    some = stream.ordered(target.pictures, "shuffled", 0, 3)
+    return box("dial-preview", (markup.thumbnail(shifted(picture), 160) for picture in some))
+
+
 def describe(target: TargetSet, shifted: Callable[[Picture], Picture]) -> str:
     labelled = sum(bool(picture.label) for picture in target.pictures)
     text = f"{counted(len(target.pictures), 'picture')}, {labelled:,} with a label."
