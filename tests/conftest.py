@@ -5,6 +5,7 @@ import shutil
 import time
 
 import pytest
+import torch
 from browsing import browser, server, visit  # noqa: F401 - fixtures
 from hub_stand_in import Hub
 
@@ -15,6 +16,10 @@ from adapt.data.catalogue import SAMPLES, named_target
 from adapt.models.loader import load_model
 from adapt.models.pack import open_pack
 from adapt.paths import WEIGHTS
+
+if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):  # they share the cores
+    torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
 
 
 @pytest.fixture(scope="session")

@@ -56,14 +56,13 @@ def test_the_diagram_is_stepped_and_a_source_joins(visit, small_pack):
         page.locator("#folder-diagram button").click()
         expect(marked).to_contain_text(title)
     expect(page.locator(".map circle")).to_have_count(4)
-    prototypes = page.locator(".map path").evaluate_all("all => all.map(p => p.outerHTML)")
+    expect(page.locator(".map path")).to_have_count(7)
     page.locator("#sources").get_by_label("photo").check()
     expect(page.locator("#folder-view")).to_contain_text("Joining late: photo after batch 1")
     run = finished_run(page)
     alone = adapt.classify("sample:emoji", **run["settings"] | {"pack": small_pack})
     assert run["steps"] == alone.model_dump()["steps"]
     assert [len(step["gradient_norms"]) for step in run["steps"]] == [1, 2, 2, 2]
-    assert len(prototypes) == 7
 
 
 def test_the_dial_an_advanced_method_and_races(visit):
@@ -146,6 +145,8 @@ def test_the_class_as_a_domain(visit, server, browser):
     expect(lecturer.locator("#room-view")).to_contain_text("2 of 3 kept")
     lecturer.click("#room-adapt")
     expect(lecturer.locator("#room-status")).to_contain_text("Finished 2 pictures")
+    lecturer.click("#room-close")
+    expect(lecturer.locator("#room-status")).to_contain_text("Press Close again")
     lecturer.click("#room-close")
     expect(lecturer.locator("#room-notice")).to_contain_text("deleted")
     phone.get_by_role("button", name="Send to the class").tap()

@@ -118,6 +118,16 @@ def test_a_source_switched_on_in_mid_stream(make_lab, target, steps_taken, is_fo
     assert without_time(result) == alone(lab, target, joins="photo=2")
 
 
+def test_a_switch_while_running_computes_no_step_twice(make_lab, target, steps_taken):
+    lab = make_lab()
+    lab.runs.advance([old := opened(lab, target, sources="sketch", limit=90)])
+    lab.runs.scheduler.wait_for(lambda: old.shown >= 2)
+    lab.runs.settle(old)
+    settings = replace(old.settings, sources=("photo", "sketch"), joins=(("photo", old.shown),))
+    new = advanced(lab, lab.runs.branch(old, settings, lab.pack("small")), 1)
+    assert len(steps_taken) == new.shown == old.shown + 1
+
+
 def test_runs_wait_for_memory_and_leaving_frees_it(make_lab, target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.15")
     lab, own = make_lab(), TargetSet(target.pictures)

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +66,9 @@ class Browser:
         self._values = {c["id"]: c["props"].get("value") for c in components}
         heartbeat = self._client.build_request("GET", f"/gradio_api/heartbeat/{self._session}")
         self._heartbeat = self._client.send(heartbeat, stream=True)
-        loading = next(e for e in self._events if e["targets"][0][1] == "load")
-        self._send(loading)
+        self._pending: dict[str, list[int]] = {}  # the outputs of each event under way
+        self._join(next(e for e in self._events if e["targets"][0][1] == "load"))
+        self.wait()
 
     def __getitem__(self, name: str) -> Any:
         return self._values[self._ids[name]]
@@ -82,33 +83,36 @@ class Browser:
         self[name] = {"path": sent.json()[0], "meta": {"_type": "gradio.FileData"}}
         self.fire(name, event)
 
+    def start(self, name: str, event: str = "click") -> None:
+        self._join(next(e for e in self._events if [self._ids[name], event] in e["targets"]))
+
     def fire(self, name: str, event: str = "click") -> None:
-        """Returns when the page would show the outcome."""
-        self._send(next(e for e in self._events if [self._ids[name], event] in e["targets"]))
+        self.start(name, event)
+        self.wait()
 
     def close(self) -> None:
         self._heartbeat.close()
 
-    def _send(self, event: Mapping[str, Any]) -> None:
+    def _join(self, event: Mapping[str, Any]) -> None:
         data = [self._values[component] for component in event["inputs"]]
         body = {"fn_index": event["id"], "data": data, "session_hash": self._session}
         joined = self._client.post(f"/gradio_api/queue/join?{self._query}", json=body)
-        is_first = True
-        for message in self._messages(joined.raise_for_status().json()["event_id"]):
-            # Between a generator's first and last output, Gradio sends only differences.
-            if is_first or message["msg"] == "process_completed":
-                if not message["success"]:
-                    raise Refusal(f"The server failed: {message['output'].get('error')}")
-                self._apply(event["outputs"], message["output"]["data"])
-            is_first = False
+        self._pending[joined.raise_for_status().json()["event_id"]] = event["outputs"]
 
-    def _messages(self, event_id: str) -> Iterator[dict[str, Any]]:
+    def wait(self) -> None:
+        """Until the page would show the outcome of all that has been started."""
         address = f"/gradio_api/queue/data?session_hash={self._session}"
-        with self._client.stream("GET", address) as stream:
-            for line in stream.iter_lines():
-                message = json.loads(line.removeprefix("data: ") or "{}")
-                if message.get("event_id") == event_id and "output" in message:
-                    yield message
+        while self._pending:
+            with self._client.stream("GET", address) as stream:
+                for line in stream.iter_lines():
+                    message = json.loads(line.removeprefix("data: ") or "{}")
+                    # Before the last of a generator's outputs, Gradio sends only differences.
+                    if message.get("msg") == "process_completed":
+                        if not message["success"]:
+                            raise Refusal(f"The server failed: {message['output'].get('error')}")
+                        self._apply(
+                            self._pending.pop(message["event_id"]), message["output"]["data"]
+                        )
 
     def _apply(self, components: list[int], outputs: list[Any]) -> None:
         for component, output in zip(components, outputs, strict=True):

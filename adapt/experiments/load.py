@@ -86,14 +86,13 @@ def _pictures(server: Server, files: Sequence[Path]) -> list[Visit]:
 
 def _with_a_folder(server: Server, archive: Path, meanwhile: Callable[[], T]) -> tuple[T, Result]:
     """The folder runs from before `meanwhile` until after it."""
-    with closing(Browser(server, "tab=folder")) as browser, ThreadPoolExecutor(1) as background:
+    with closing(Browser(server, "tab=folder")) as browser:
         browser.upload("folder-picker", archive, "upload")
         browser.fire("folder-step")
-        running = background.submit(browser.fire, "folder-run")
+        browser.start("folder-run")
         time.sleep(1)
         outcome = meanwhile()
         browser.fire("folder-pause")
-        running.result()
         for _ in range(_FOLDER_BATCHES - 1):
             if "Finished" not in browser["folder-status"]:
                 browser.fire("folder-step")

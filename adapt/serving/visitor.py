@@ -1,5 +1,6 @@
 """What the server remembers of one open page."""
 
+import math
 from dataclasses import dataclass, field
 
 from adapt.data.target import TargetSet
@@ -13,6 +14,7 @@ from adapt.single import SingleRun
 class Visitor:
     last_seen: float = 0.0
     room_secret: str | None = None  # of the room that this visitor owns
+    asked_to_close: float = -math.inf  # when
 
     # By tab:
     streams: dict[str, list[Stream]] = field(default_factory=dict)  # several are a race

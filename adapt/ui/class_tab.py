@@ -20,6 +20,7 @@ from adapt.ui.watching import watch
 
 TAB = "class"
 _BATCH = 16
+_CONFIRM_SECONDS = 20
 _METHODS = [name for name, m in METHODS.items() if m.kind == "sources" and not m.is_advanced]
 _INVITATION = markup.note(
     "Teaching? Open a room and show its QR code. Students send drawings from their phones, you "
@@ -155,6 +156,10 @@ class ClassTab:
         return {self.status: "", self.view: room_view.pool(room)}
 
     def _close(self, visitor: Visitor, room: Room) -> Values:
+        asked, visitor.asked_to_close = visitor.asked_to_close, visitor.last_seen
+        if room.pool and visitor.last_seen - asked > _CONFIRM_SECONDS:
+            text = "Closing deletes the drawings. Press Close again if you mean it."
+            return {self.status: markup.note(text, "warning")}
         self.lab.rooms.close(room.code)
         self.lab.clear(visitor, TAB)
         gone = markup.note("The room is closed, and its drawings are deleted.", "saved")
@@ -190,6 +195,7 @@ class ClassTab:
             if path is None or is_container(Path(path)):
                 raise Refusal("Draw something on the pad first.")
             (picture,) = read_target(path, ()).pictures
+            Path(path).unlink(missing_ok=True)  # so that closing the room deletes the only copy
             sent = self.lab.rooms.send(code or "", str(request.session_hash), picture, label)
         except Refusal as refusal:
             return markup.refusal(refusal)

@@ -182,7 +182,7 @@ class FolderTab:
             yield {self.status: gr.skip()}
             return
         was_running = old.wanted == math.inf
-        lab.runs.advance(streams, 0)
+        lab.runs.settle(old)
         joins = (*old.settings.joins, *((name, old.shown) for name in ticked if name not in had))
         try:
             settings = replace(old.settings, sources=ticked, joins=joins)
@@ -190,7 +190,8 @@ class FolderTab:
         except Refusal as refusal:
             yield {self.status: markup.refusal(refusal)}
             return
-        lab.runs.advance(lab.begin(visitor, TAB, [new]), math.inf if was_running else 0)
+        steps = math.inf if was_running else old.shown - new.shown  # it may have to catch up
+        lab.runs.advance(lab.begin(visitor, TAB, [new]), steps)
         yield {self.controls["joins"]: written_pairs(joins)}
         yield from self._watch(visitor)
 
