@@ -65,6 +65,8 @@ def figure(results: Mapping[str, Result], source: str | None = None) -> Figure:
             )
         every, label = max(1, len(curve) // 16), f"{plots.plain(name)}: {curve[-1]:.0%}"
         look = plots.style(number) | {"color": _COLOURS[number % MOST]}
+        if plots.is_frozen(result) and not all(map(plots.is_frozen, results.values())):
+            look = {"color": plots.FROZEN, "ls": "--"}
         plot.plot(plots.seen(result), curve, lw=2.5, markevery=every, label=label, **look)
     if is_labelled and not source and not any(map(plots.is_frozen, results.values())):
         curve = plots.accuracy_curves(first, frozen=True)[1]

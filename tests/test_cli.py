@@ -138,6 +138,11 @@ def test_stream_kinds_are_what_they_say(pack):
     assert made["ten-times"][0] == made["ten-times"][0][:16] * 10
 
 
+def test_bench_class_is_bounded(capsys):
+    assert main(["bench", "class", "--visitors", "1000"]) == 2
+    assert "2 to 60 visitors" in capsys.readouterr().err
+
+
 def test_paired_intervals():
     marks = [Mark(str(n), n < 30, 20 <= n < 40) for n in range(100)]  # 20 fixed, 10 broken
     score = tables.score(marks)

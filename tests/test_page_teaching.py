@@ -1,10 +1,17 @@
 """Lessons, races, the dial and the class, in Chromium."""
 
 import json
+from types import SimpleNamespace
 
+import httpx
 from browsing import choose, downloaded, expect, finished_run
 
 import adapt
+from adapt.data.catalogue import SAMPLES
+from adapt.experiments import load
+from adapt.settings import Settings
+from adapt.training.command import train
+from adapt.training.options import Options
 from adapt.ui import room_view
 
 STREAM = "?tab=folder&data=sample:emoji&batch_size=4&limit=16&sources=sketch"
@@ -110,6 +117,22 @@ def test_one_picture_under_the_dial_is_rebuilt_after_making_room(visit, server):
     expect(answers).to_contain_text("The 3 steps alone")
 
 
+def test_one_picture_shows_turns_for_a_rotation_pack(
+    visit, server, make_tree, tmp_path, monkeypatch
+):
+    options = Options(variant="rotation", networks="ges", epochs=1, size=64)
+    data = make_tree(emoji={"dog": 3, "house": 3})
+    monkeypatch.setitem(
+        server.lab.packs, "small", train(str(data), tmp_path / "turns", options, Settings())
+    )
+    page = visit("?tab=image")
+    expect(page.locator(".puzzles .grid button")).to_have_count(4)
+    page.get_by_role("button", name="Puzzle 2", exact=True).click()
+    expect(page.locator(".guess .tiles").first).to_have_css("rotate", "-90deg")
+    page.click("#image-run")
+    expect(page.locator(".guess")).to_contain_text("After the steps")
+
+
 def test_the_class_as_a_domain(visit, server, browser):
     lecturer = visit("?tab=class")
     lecturer.click("#room-open")
@@ -152,6 +175,14 @@ def test_the_class_as_a_domain(visit, server, browser):
     phone.get_by_role("button", name="Send to the class").tap()
     expect(sent).to_contain_text("no open room")
     phone.context.close()
+
+
+def test_the_load_tests_visitor_can_use_the_page(server):
+    with httpx.Client(base_url=server.address, timeout=120) as client:
+        served = SimpleNamespace(client=client, config=client.get("/config").json())
+        files = sorted((SAMPLES / "emoji" / "dog").iterdir())[:2]
+        crowd, (alone,) = load._pictures(served, files), load._pictures(served, files[:1])
+    assert crowd[0].shown == alone.shown != crowd[1].shown
 
 
 def test_the_qr_code_leads_where_a_phone_can_follow():

@@ -14,7 +14,7 @@ from adapt.methods import METHODS
 from adapt.serving.lab import Lab
 from adapt.serving.rooms import Room
 from adapt.serving.visitor import Visitor
-from adapt.ui import inputs, markup, room_view, stream_view
+from adapt.ui import diagram, inputs, markup, room_view, stream_view
 from adapt.ui.controls import EVENT, Controls, Values
 from adapt.ui.watching import watch
 
@@ -66,6 +66,7 @@ class ClassTab:
                             close = gr.Button("Close", min_width=60, elem_id="room-close")
                         self.controls.add_method(_METHODS, "tepla-plus")
                     with gr.Column(scale=3, min_width=320):
+                        parts = inputs.view(diagram.diagram("tepla-plus"))
                         self.status = inputs.view(elem_id="room-status")
                         self.view = inputs.choices(elem_id="room-view")
                 self.notice = inputs.view(elem_id="room-notice")
@@ -76,6 +77,8 @@ class ClassTab:
 
         drawn = [pad, self.code, self.label]
         pad.upload(self._send, drawn, self.sent, trigger_mode="multiple", **EVENT)
+        method = self.controls["method"]
+        method.change(lambda name: diagram.diagram(name), method, parts, **EVENT)
         opener.click(self._open, None, self.outputs, **EVENT)
         self.timer.tick(self._as_owner(self._count), None, self.outputs, **EVENT)
         preview.click(self._as_owner(self._preview), None, self.outputs, **EVENT)

@@ -25,6 +25,7 @@ _SYMBOLS = {
     "Λ": "Λ: the small block",
     "P(": "P: the classifier",
     "A(": "A: the puzzle head",
+    "ramp": "a: the answer for the picture alone; t: trust; k: the learners' share",
     "η": "η: the rate",
     "ŷ": "ŷ: the answer",
 }

@@ -17,6 +17,10 @@ from adapt.ui.controls import EVENT, Values, label_of
 from adapt.ui.watching import watch
 
 TAB = "lesson"
+# On a phone the plots lie below the controls, out of sight.
+_SHOW_STATUS = """() => {
+    if (innerWidth < 720) document.querySelector('#lesson-view').scrollIntoView({block: 'center'});
+}"""
 
 
 class LessonPane:
@@ -44,6 +48,7 @@ class LessonPane:
         shown = [self.status, self.view, self.explanation, *self.grid]
         self.outputs = [self.row, self.question, self.guess, self.styles, *shown]
         run.click(self._run, {self.guess, *self.grid}, shown, trigger_mode="multiple", **EVENT)
+        run.click(None, js=_SHOW_STATUS, **EVENT)
         self.styles.select(self._choose_class, None, self.styles, **EVENT)
 
     def opened(self, visitor: Visitor, name: str, link: Link | None = None) -> Values:

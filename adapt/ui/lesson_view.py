@@ -105,7 +105,8 @@ def _outcomes(runs: Runs, pack: Pack) -> str:
     heads = "".join(f'<th scope="col">{escape(name)}</th>' for name in runs)
     rows = [f"<tr><td></td><th>such as</th>{heads}</tr>"]
     for kind, applies in kinds.items():
-        example = next((n for n, pair in enumerate(columns[0]) if applies(pair)), None)
+        found_in = [sum(applies(column[n]) for column in columns) for n in range(count)]
+        example = found_in.index(max(found_in)) if any(found_in) else None
         picture = "none" if example is None else markup.thumbnail(columns[0][example][0], 72)
         cells = []
         for column in columns:
@@ -134,7 +135,9 @@ def _shown(view: View, every: Runs, pack: Pack) -> list[str]:
     if view.show == "race":
         return [stream_view.race_plot(race.figure(results, view.source), results, view.caption)]
     if view.show == "map":
-        return [map_view.feature_map(result) for result in results.values()]
+        return [
+            map_view.feature_map(result, f"Feature map: {name}") for name, result in results.items()
+        ]
     return [
         markup.plot(
             plots.render(draw(result)), f"Plot of {spoken(view.show)}: {name}", view.caption

@@ -16,7 +16,7 @@ def _at(place: Place) -> tuple[float, float]:
     return round(_SCALE * place[0] / shrink, 1), round(-_SCALE * place[1] / shrink, 1)
 
 
-def feature_map(result: Result) -> str:
+def feature_map(result: Result, title: str = "Feature map") -> str:
     if result.map is None:
         return ""
     colours = {name: plots.style(number)["color"] for number, name in enumerate(result.classes)}
@@ -40,9 +40,9 @@ def feature_map(result: Result) -> str:
             marks.append(f'<text x="{x * 1.3:.0f}" y="{y * 1.24 + 5:.0f}">{label}</text>')
     colouring = "its label" if result.accuracy is not None else "its answer"
     return (
-        '<figure class="plot map"><svg viewBox="-264 -165 528 330" role="img" '
+        '<figure class="plot map"><svg viewBox="-264 -190 528 352" role="img" '
         'aria-label="Map of the features of the pictures, among the class prototypes">'
-        '<text class="title" x="-254" y="-143">Feature map</text>'
+        f'<text class="title" x="-254" y="-168">{escape(title)}</text>'
         f"<g>{''.join(points[slot] for slot in sorted(points))}</g>{''.join(marks)}</svg>"
         f"<figcaption>A dot is a picture, coloured by {colouring}; ◆ is a class's prototype. "
         'The axes are fixed. <label><input type="checkbox"> Move the dots back to where the frozen '
