@@ -32,7 +32,7 @@ def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit):
     explanation = page.locator(".explanation")
     expect(page.locator("#lesson-status")).to_contain_text("is: “Continual”", timeout=200_000)
     expect(explanation.locator(".right")).to_have_count(1)
-    expect(page.locator("#lesson-view .map circle")).to_have_count(92)
+    expect(page.locator("#lesson-view .plot img")).to_have_count(2)
     expect(page.locator("img:not([alt]), img[alt='']").filter(visible=True)).to_have_count(0)
 
     page.get_by_role("button", name="Hand in or share").click()

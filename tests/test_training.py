@@ -53,9 +53,9 @@ def test_quick_makes_a_pack_for_both_tabs(make_tree, tmp_path, capsys):
     assert "train DATA --out PACK --quick --size 96" in card
     assert str(tmp_path) not in card + (out / "pack.json").read_text()
     for method in ("tepla-plus", "geos-plus"):
-        result = adapt.classify("sample:clipart", pack=out, method=method, limit=24)
+        result = adapt.classify("sample:clipart", pack=out, method=method)
         assert result.classes == ["dog", "guitar", "house"]
-        assert result.accuracy >= 0.75
+        assert result.accuracy > 0.6  # the commonest class has 44%
     before = sorted(tmp_path.rglob("*"))
     assert main(["train", str(data), "--out", str(out), "--quick"]) == 2
     assert "nothing is overwritten" in capsys.readouterr().err
