@@ -200,13 +200,16 @@ def test_step_pause_stop_and_refusals_that_lose_nothing(visit, server, tmp_path)
     page.get_by_label("Learning rate").filter(visible=True).fill("")
     page.click("#folder-run")
     expect(status).to_contain_text("left")
-    stream = max(server.lab._visitors.values(), key=lambda v: v.last_seen).streams["folder"][0].work
+    session, visitor = max(server.lab._visitors.items(), key=lambda pair: pair[1].last_seen)
+    stream = visitor.streams["folder"][0].work
     page.close()
     for _ in range(300):
         if stream.is_over:
             break
         time.sleep(0.1)
     assert stream.is_over
+    time.sleep(0.5)
+    assert session not in server.blocks.state_holder
     assert not stream.run.is_complete
 
 

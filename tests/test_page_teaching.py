@@ -17,7 +17,14 @@ from adapt.ui import room_view
 STREAM = "?tab=folder&data=sample:emoji&batch_size=4&limit=16&sources=sketch"
 
 
-def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit):
+def drop_connections(server):
+    """The server forgets every page, as it does one whose Wi-Fi has failed for a moment."""
+    for session in list(server.lab._visitors):
+        server._leave(SimpleNamespace(session_hash=session))
+        assert session not in server.blocks.state_holder
+
+
+def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit, server):
     page = visit()
     page.get_by_role("button", name="1. Models break").press("Enter")
     page.locator("#lesson-styles").get_by_role("button", name="guitar").press("Enter")
@@ -47,6 +54,7 @@ def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit):
     expect(other.locator("#lesson-grid-1").get_by_label("sketch")).to_be_checked()
     other.locator("#lesson-grid-1").get_by_label("cartoon").check()
     other.get_by_label("Continual", exact=True).check()
+    drop_connections(server)
     other.click("#lesson-run")
     expect(other.locator("#lesson-status")).to_contain_text("You guessed right")
     expect(other.locator("#lesson-status")).to_contain_text("This is a replay")
@@ -163,6 +171,7 @@ def test_the_class_as_a_domain(visit, server, browser):
     expect(lecturer.locator("#room-view img")).to_have_count(0)
     lecturer.click("#room-adapt")
     expect(lecturer.locator("#room-status")).to_contain_text("Press Preview first")
+    drop_connections(server)
     lecturer.click("#room-preview")
     lecturer.locator(".pool button").first.click()
     expect(lecturer.locator("#room-view")).to_contain_text("2 of 3 kept")

@@ -61,6 +61,7 @@ def _together(
 def _lessons(server: Server, choices: Sequence[Choice], seed: int = 0) -> list[Visit]:
     def visit(browser: Browser, choice: Choice) -> Visit:
         browser["lesson-guess"], started = choice[0].answer, time.perf_counter()
+        browser["lesson-name"], browser["lesson-seed"] = choice[0].name, seed
         for place, number in enumerate(choice[1]):
             browser[f"lesson-grid-{place}"] = number
         browser.fire("lesson-run")

@@ -22,10 +22,6 @@ class Visitor:
     results: dict[str, Result] = field(default_factory=dict)  # of the last run that ended well
     finished: dict[str, str] = field(default_factory=dict)  # and its view
 
-    # A lesson:
-    lesson: str | None = None
-    lesson_seed: int = 0
-
     # A folder:
     data: str | None = None
     upload: str | None = None

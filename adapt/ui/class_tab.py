@@ -79,13 +79,19 @@ class ClassTab:
         pad.upload(self._send, drawn, self.sent, trigger_mode="multiple", **EVENT)
         method = self.controls["method"]
         method.change(lambda name: diagram.diagram(name), method, parts, **EVENT)
-        opener.click(self._open, None, self.outputs, **EVENT)
-        self.timer.tick(self._as_owner(self._count), None, self.outputs, **EVENT)
-        preview.click(self._as_owner(self._preview), None, self.outputs, **EVENT)
-        close.click(self._as_owner(self._close), None, self.outputs, **EVENT)
-        self.view.select(self._prune, None, self.view, trigger_mode="multiple", **EVENT)
+        opener.click(self._open, secret, self.outputs, **EVENT)
+        self.timer.tick(self._as_owner(self._count), secret, self.outputs, **EVENT)
+        preview.click(self._as_owner(self._preview), secret, self.outputs, **EVENT)
+        close.click(self._as_owner(self._close), secret, self.outputs, **EVENT)
+        self.view.select(self._prune, secret, self.view, trigger_mode="multiple", **EVENT)
         shown = [self.status, self.view]
-        adapt.click(self._adapt, self.controls.components, shown, trigger_mode="multiple", **EVENT)
+        adapt.click(
+            self._adapt,
+            self.controls.components | {secret},
+            shown,
+            trigger_mode="multiple",
+            **EVENT,
+        )
 
     def restored(self, link: Link) -> Values:
         """A student who has scanned the code needs only the pad."""
@@ -105,10 +111,10 @@ class ClassTab:
             return {self.notice: gr.skip()}
         return self._enter(room, request)
 
-    def _open(self, request: gr.Request) -> Values:
+    def _open(self, secret: str, request: gr.Request) -> Values:
         name = self.lab.default_pack
         try:
-            room = self._room(self.lab.visitor(request.session_hash))
+            room = self._room(secret, request)
             return self._enter(
                 room or self.lab.rooms.open(name, self.lab.pack(name).classes), request
             )
@@ -136,13 +142,15 @@ class ClassTab:
             self.notice: "",
         }
 
-    def _room(self, visitor: Visitor) -> Room | None:
-        return self.lab.rooms.owned(visitor.room_secret)
+    def _room(self, secret: str, request: gr.Request) -> Room | None:
+        """By the browser's secret, which outlasts a dropped connection."""
+        self.lab.visitor(request.session_hash).room_secret = secret
+        return self.lab.rooms.owned(secret)
 
-    def _as_owner(self, act: Callable[[Visitor, Room], Values]) -> Callable[[gr.Request], Values]:
-        def handle(request: gr.Request) -> Values:
+    def _as_owner(self, act: Callable[[Visitor, Room], Values]) -> Callable[..., Values]:
+        def handle(secret: str, request: gr.Request) -> Values:
             visitor = self.lab.visitor(request.session_hash)
-            if room := self._room(visitor):
+            if room := self._room(secret, request):
                 return act(visitor, room)
             self.lab.clear(visitor, TAB)
             gone = markup.note("The room has expired, and its drawings are deleted.", "warning")
@@ -168,8 +176,8 @@ class ClassTab:
         gone = markup.note("The room is closed, and its drawings are deleted.", "saved")
         return self._switched(is_open=False) | {self.secret: "", self.notice: gone}
 
-    def _prune(self, request: gr.Request, event: gr.EventData) -> Any:
-        room = self._room(self.lab.visitor(request.session_hash))
+    def _prune(self, secret: str, request: gr.Request, event: gr.EventData) -> Any:
+        room = self._room(secret, request)
         if room is None:
             return gr.skip()
         room.pruned ^= {str(event.choice)} & room.previewed
@@ -179,7 +187,7 @@ class ClassTab:
         lab = self.lab
         visitor = lab.visitor(request.session_hash)
         try:
-            room = self._room(visitor)
+            room = self._room(values[self.secret], request)
             if room is None or not room.approved():
                 raise Refusal(
                     "Press Preview first: only drawings that you have seen and kept are used."

@@ -11,7 +11,7 @@ from adapt.methods import METHODS
 from adapt.run import shifted
 from adapt.serving.lab import Lab
 from adapt.settings import Settings, parse, schema
-from adapt.ui import markup
+from adapt.ui import inputs, markup
 
 Values = dict[Any, Any]  # by component
 
@@ -53,7 +53,7 @@ class Controls:
 
     def add_method(self, names: Iterable[str], default: str) -> None:
         self._methods = list(names)
-        self.by_name["method"] = menu = gr.Dropdown(
+        self.by_name["method"] = menu = inputs.Dropdown(
             self._menu(default),
             value=default,
             label="Method",

@@ -33,6 +33,22 @@ class PictureInput(gr.Image):
         return payload.path if payload else None
 
 
+# A dropped connection counts as a closed tab, and the server forgets which choices it gave the
+# page. These two leave the checking to their handlers, so that such a page goes on working.
+class Radio(gr.Radio):
+    is_template = True
+
+    def preprocess(self, payload: Any) -> Any:
+        return payload
+
+
+class Dropdown(gr.Dropdown):
+    is_template = True
+
+    def preprocess(self, payload: Any) -> Any:
+        return payload
+
+
 def folder_picker(limits: dict[str, float]) -> Uploader:
     return Uploader(
         html_template="""

@@ -9,7 +9,7 @@ from adapt.links import Link
 from adapt.serving.lab import Lab
 from adapt.serving.streams import Seen
 from adapt.serving.visitor import Visitor
-from adapt.settings import Settings, schema
+from adapt.settings import Settings, parse, schema
 from adapt.teaching import lessons, running
 from adapt.teaching.lessons import Lesson, Pick
 from adapt.ui import inputs, lesson_view, markup, sharing
@@ -26,42 +26,52 @@ _SHOW_STATUS = """() => {
 class LessonPane:
     def __init__(self, lab: Lab, every: Mapping[str, Lesson]) -> None:
         self.lab, self.lessons = lab, every
+        # Kept in the page, so that they outlast a dropped connection.
+        self.name = gr.Textbox(visible=False, elem_id="lesson-name")
+        self.seed = gr.Number(0, precision=0, visible=False, elem_id="lesson-seed")
         with gr.Row(visible=False, elem_id="lesson") as self.row:
             with gr.Column(scale=1, min_width=320, elem_classes="side"):
                 self.question = inputs.view(elem_id="lesson-question")
-                self.guess = gr.Radio(
+                self.guess = inputs.Radio(
                     label="Your guess", info="Choose before you run.", elem_id="lesson-guess"
                 )
                 self.grid = [
-                    gr.Radio(visible=False, elem_id=f"lesson-grid-{number}")
+                    inputs.Radio(visible=False, elem_id=f"lesson-grid-{number}")
                     for number in range(lessons.MOST_CONTROLS)
                 ]
                 run = gr.Button("Run it", variant="primary", elem_id="lesson-run")
                 with gr.Accordion("Hand in or share", open=False):
                     sharing.add_saver(lab, TAB)
-                    sharing.add_link_maker({*self.grid}, self._link)
+                    sharing.add_link_maker({self.name, self.seed, *self.grid}, self._link)
             with gr.Column(scale=3, min_width=320):
                 self.styles = inputs.choices(elem_id="lesson-styles")
                 self.status = inputs.view(elem_id="lesson-status")
                 self.view = inputs.view(elem_id="lesson-view")
                 self.explanation = inputs.view(elem_id="lesson-explanation")
         shown = [self.status, self.view, self.explanation, *self.grid]
-        self.outputs = [self.row, self.question, self.guess, self.styles, *shown]
-        run.click(self._run, {self.guess, *self.grid}, shown, trigger_mode="multiple", **EVENT)
+        self.outputs = [
+            self.name,
+            self.seed,
+            self.row,
+            self.question,
+            self.guess,
+            self.styles,
+            *shown,
+        ]
+        chosen = {self.name, self.seed, self.guess, *self.grid}
+        run.click(self._run, chosen, shown, trigger_mode="multiple", **EVENT)
         run.click(None, js=_SHOW_STATUS, **EVENT)
         self.styles.select(self._choose_class, None, self.styles, **EVENT)
 
     def opened(self, visitor: Visitor, name: str, link: Link | None = None) -> Values:
         lesson, numbers = lessons.find(self.lessons, name), link.pick if link else ()
-        sizes = [len(values) for values in lesson.grid.values()]
-        if numbers and (len(numbers) != len(sizes) or any(map(int.__ge__, numbers, sizes))):
-            raise Refusal(f"This link picks settings that the lesson {name} does not offer.")
-        numbers, seed = numbers or (0,) * len(sizes), link.settings.seed if link else 0
+        numbers, seed = numbers or (0,) * len(lesson.grid), link.settings.seed if link else 0
         pick = _pick(lesson, numbers, seed)
         pack = self.lab.pack(self._settings(lesson, pick).pack)
         self.lab.clear(visitor, TAB)
-        visitor.lesson, visitor.lesson_seed = name, seed
         return {
+            self.name: name,
+            self.seed: seed,
             self.row: gr.update(visible=True),
             self.question: lesson_view.question(lesson),
             self.guess: gr.update(choices=list(lesson.guesses), value=None),
@@ -97,16 +107,13 @@ class LessonPane:
     def _settings(self, lesson: Lesson, pick: Pick) -> Settings:
         return self.lab.settings(next(iter(lesson.plan(pick).values()))[1])
 
-    def _chosen(self, visitor: Visitor, values: Values) -> tuple[Lesson, tuple[int, ...]]:
-        if visitor.lesson is None:
-            raise Refusal("This page has been away too long: choose the lesson again.")
-        lesson = self.lessons[visitor.lesson]
+    def _chosen(self, values: Values) -> tuple[Lesson, tuple[int, ...]]:
+        lesson = lessons.find(self.lessons, values[self.name])
         return lesson, tuple(values[radio] or 0 for radio in self.grid[: len(lesson.grid)])
 
     def _link(self, values: Values, request: gr.Request) -> Link:
-        visitor = self.lab.visitor(request.session_hash)
-        lesson, numbers = self._chosen(visitor, values)
-        settings = Settings(seed=visitor.lesson_seed)
+        lesson, numbers = self._chosen(values)
+        settings = parse({"seed": values[self.seed]})
         return Link(
             "learn", None, settings, lesson=lesson.name, pick=numbers if any(numbers) else ()
         )
@@ -115,10 +122,10 @@ class LessonPane:
         lab, guess = self.lab, values[self.guess]
         visitor = lab.visitor(request.session_hash)
         try:
-            lesson, numbers = self._chosen(visitor, values)
+            lesson, numbers = self._chosen(values)
             if guess is None and not any(numbers):
                 raise Refusal("Choose a guess first: a wrong one teaches as much as a right one.")
-            pick = _pick(lesson, numbers, visitor.lesson_seed)
+            pick = _pick(lesson, numbers, values[self.seed])
             pack = lab.pack(self._settings(lesson, pick).pack)
             streams = running.open_lesson(lab, lesson, pick, lab.priority(visitor))
         except Refusal as refusal:
@@ -151,5 +158,8 @@ def _meaning(setting: str) -> str:
 
 
 def _pick(lesson: Lesson, numbers: tuple[int, ...], seed: int) -> Pick:
+    offered = [range(len(values)) for values in lesson.grid.values()]
+    if len(numbers) != len(offered) or not all(map(range.__contains__, offered, numbers)):
+        raise Refusal(f"The lesson {lesson.name} does not offer these settings.")
     chosen = zip(lesson.grid.items(), numbers, strict=True)
     return ({"seed": seed} if seed else {}) | {name: values[n] for (name, values), n in chosen}

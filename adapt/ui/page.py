@@ -92,7 +92,9 @@ class Page:
             yield from self.folder.opened(None, visitor)
 
     def _leave(self, request: gr.Request) -> None:
+        """Gradio would keep all that the page last showed, its pictures included, for good."""
         self.lab.leave(request.session_hash)
+        self.blocks.state_holder.session_data.pop(str(request.session_hash), None)
 
     def _endpoint(self, file: str | None, settings: str, request: gr.Request) -> dict[str, Any]:
         """Adapts to an image or a zip. `settings` is a JSON object of the command line's."""
