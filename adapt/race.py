@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -64,7 +65,7 @@ def figure(results: Mapping[str, Result], source: str | None = None) -> Figure:
                 plots.source_curve(result, source) if source else plots.accuracy_curves(result)[1]
             )
         every, label = max(1, len(curve) // 16), f"{plots.plain(name)}: {curve[-1]:.0%}"
-        look = plots.style(number) | {"color": _COLOURS[number % MOST]}
+        look: dict[str, Any] = plots.style(number) | {"color": _COLOURS[number % MOST]}
         if plots.is_frozen(result) and not all(map(plots.is_frozen, results.values())):
             look = {"color": plots.FROZEN, "ls": "--"}
         plot.plot(plots.seen(result), curve, lw=2.5, markevery=every, label=label, **look)

@@ -1,6 +1,7 @@
 """One lesson at a time: a question, a guess, a real run and an explanation."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import gradio as gr
 
@@ -58,7 +59,7 @@ class LessonPane:
             self.styles,
             *shown,
         ]
-        chosen = {self.name, self.seed, self.guess, *self.grid}
+        chosen: set[Any] = {self.name, self.seed, self.guess, *self.grid}
         run.click(self._run, chosen, shown, trigger_mode="multiple", **EVENT)
         run.click(None, js=_SHOW_STATUS, **EVENT)
         self.styles.select(self._choose_class, None, self.styles, **EVENT)
