@@ -12,14 +12,16 @@ from adapt.cli import main
 from adapt.data.catalogue import SAMPLES
 from adapt.models import checkpoint, jigsaw
 from adapt.models.augment import Augmentation
-from adapt.models.loader import load_backbone
+from adapt.models.loader import load_backbone, load_model
+from adapt.models.networks import Model
 from adapt.settings import Settings
-from adapt.training import fresh, loop
+from adapt.training import blueprint, fresh, loop
 from adapt.training.command import train
 from adapt.training.corpus import read_corpus
 from adapt.training.examples import Examples, Material
 from adapt.training.objectives import Objective
 from adapt.training.options import Options
+from adapt.training.recipes import recipe_for
 
 TINY = {"epochs": 1, "size": 64, "batch_size": 8}
 PAIR = {"dog": 5, "house": 5}
@@ -27,11 +29,16 @@ PAIR = {"dog": 5, "house": 5}
 
 @pytest.fixture(scope="module")
 def imagenet():
-    return load_backbone(fresh.BACKBONES["resnet18"])
+    return load_backbone(blueprint.BACKBONES["resnet18"])
 
 
 def trained(data, out, **options):
     return train(str(data), out, Options(**options), Settings())
+
+
+def untrained(kind, imagenet, options):
+    weights = fresh.fresh_weights(kind, 2, imagenet, options)
+    return Model("m", "", blueprint.preprocessing(options), weights, Backend(), options.variant)
 
 
 def hashes(pack):
@@ -74,8 +81,9 @@ def test_quick_copes_with_65_classes_and_one_source(tmp_path):
     assert result.accuracy > 0.8
 
 
-def test_a_killed_training_resumes_to_the_same_weights(make_tree, tmp_path, monkeypatch):
-    data, options = make_tree(emoji=PAIR), TINY | {"epochs": 2}
+@pytest.mark.parametrize("recipe", ["strong", "polish"])
+def test_a_killed_training_resumes_to_the_same_weights(make_tree, tmp_path, monkeypatch, recipe):
+    data, options = make_tree(emoji=PAIR), TINY | {"epochs": 2, "recipe": recipe}
     whole = trained(data, tmp_path / "whole", **options)
     monkeypatch.setattr(loop, "SAVE_EVERY", 0)
     real, saves = loop._save, []
@@ -99,7 +107,7 @@ def test_a_killed_training_resumes_to_the_same_weights(make_tree, tmp_path, monk
 
 
 def test_the_best_of_the_second_half_is_kept(imagenet, tmp_path):
-    model = fresh.fresh_model("m", "sources", 2, imagenet, Options(), Backend())
+    model = untrained("sources", imagenet, Options())
     bias, scores, seen = model.weights["classifier.bias"], iter([0.2, 0.9, 0.5]), []
 
     def validate():
@@ -110,6 +118,60 @@ def test_the_best_of_the_second_half_is_kept(imagenet, tmp_path):
     recipe = loop.Recipe(6, 4, "sgd", 0.1, 0.1, (), 0, None, Augmentation())
     loop.fit(model, task, recipe, 0, tmp_path / "progress")
     assert [torch.equal(bias, earlier) for earlier in seen] == [False, True, False]
+
+
+def test_averaging_keeps_the_mean_of_the_second_half(imagenet, tmp_path):
+    model = untrained("sources", imagenet, Options())
+    bias, after = model.weights["classifier.bias"], []
+
+    def losses(*_):
+        after.append(bias.detach().clone())  # the step before
+        return [bias.sum]
+
+    recipe = loop.Recipe(4, 4, "adam", 0.1, 0.1, (), 0, 1, Augmentation(), averages=True)
+    loop.fit(model, loop.Task(4, ("classifier.bias",), losses, None), recipe, 0, tmp_path / "p")
+    assert after[3].tolist() == pytest.approx([-0.3, -0.3])  # Adam's steps are the rate
+    assert bias.tolist() == pytest.approx([-0.35, -0.35])
+
+
+def test_a_pack_goes_on_from_another(make_tree, tmp_path):
+    data = make_tree(emoji=PAIR, doodle=PAIR)
+    first = trained(data, tmp_path / "private", **TINY, leave_one_out=True)
+    options = {"start_from": first.folder, "recipe": "polish", "epochs": 1, "networks": "ges"}
+    second = trained(data, tmp_path / "second", **options)
+    assert second.manifest.sources == first.manifest.sources
+    assert second.verified(second.manifest.sources["emoji"]).is_file()
+    assert second.manifest.recipe["continued from"] == first.manifest.recipe
+    for name in ("pack.json", "README.md"):
+        assert "private" not in (second.folder / name).read_text()
+
+    old, new = (load_model(pack, "ges", "all", Backend()).weights for pack in (first, second))
+    moved = {name for name in old if not torch.equal(old[name], new[name])}
+    assert {"backbone.layer4.1.conv2.weight", "backbone.bn1.running_mean"} <= moved
+    assert not {"backbone.layer1.0.conv1.weight", "backbone.bn1.weight", "permutations"} & moved
+
+    for file in (data / "doodle").glob("*/*"):
+        Image.open(file).rotate(90).save(file)
+    third = trained(data, tmp_path / "third", **options).manifest.ges
+    same = [name for name in third if third[name].sha256 == second.manifest.ges[name].sha256]
+    assert same == ["without-doodle"]
+
+
+def test_a_classifier_survives_being_split_for_training(sources):
+    weights = sources[0].weights
+    joined = checkpoint.with_plain_classifier(checkpoint.with_normalised_classifier(weights))
+    torch.testing.assert_close(joined["classifier.weight"], weights["classifier.weight"])
+
+
+def test_a_list_names_the_validation_pictures(make_tree, tmp_path):
+    data, listed = make_tree(emoji=PAIR), tmp_path / "list.txt"
+    listed.write_text("\ufeffemoji/dog/01.png\r\n\r\nEmoji\\house\\03.PNG \r\n")
+    split = read_corpus(str(data), Options(hold_out=listed)).labelled["emoji"]
+    assert sorted(p.file for p in split.validation) == ["emoji/dog/01.png", "emoji/house/03.png"]
+    assert len(split.training) == 8
+    listed.write_text("dog/01.png")
+    with pytest.raises(Refusal, match="lists 0 of the 10 pictures of emoji"):
+        read_corpus(str(data), Options(hold_out=listed))
 
 
 @pytest.mark.parametrize(
@@ -123,11 +185,11 @@ def test_the_best_of_the_second_half_is_kept(imagenet, tmp_path):
     ],
 )
 def test_what_each_loss_reaches(imagenet, variant, expected):
-    model = fresh.fresh_model("m", "ges", 2, imagenet, Options(variant=variant), Backend())
+    model = untrained("ges", imagenet, Options(variant=variant))
     learning = {n: t.requires_grad_() for n, t in model.weights.items() if n.endswith(".weight")}
     examples = Examples(torch.randint(256, (4, 3, 63, 63), dtype=torch.uint8), torch.arange(4) % 2)
     material = Material(examples, examples, examples, None)
-    task, reached = Objective(model, "ges", material, Augmentation(), 0).task(), []
+    task, reached = Objective(model, "ges", material, recipe_for("ges", Options()), 0).task(), []
     for loss in task.losses(torch.arange(4), torch.Generator().manual_seed(0)):
         gradients = torch.autograd.grad(loss(), list(learning.values()), allow_unused=True)
         reached.append(
@@ -203,6 +265,10 @@ def test_encoding_follows_the_manual(imagenet, sources, pack):
         (PAIR, ["--quick", "--epochs", "3"], "schedule of its own"),
         (PAIR, ["--adapt-to", "emoji", "--variant", "null"], "network with a puzzle"),
         (PAIR, ["--size", "9"], "size"),
+        (PAIR, ["--start-from", "pacs-resnet18"], "no domain 'photo'"),
+        (PAIR, ["--start-from", "pacs-resnet18", "--size", "96"], "drop --size"),
+        (PAIR, ["--start-from", "pacs-resnet50", "--networks", "ges"], "no such models"),
+        (PAIR, ["--hold-out", "nowhere.txt"], "cannot be read"),
     ],
 )
 def test_refusals_leave_nothing_behind(make_tree, tmp_path, capsys, counts, flags, words):

@@ -9,7 +9,7 @@ from torch import Tensor
 from adapt.models import puzzles
 from adapt.models.networks import Model
 
-_GREY_TILE = 0.1
+_GREY_TILE, _FILTERED, _STRETCH = 0.1, 0.3, 0.2
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Augmentation:
     jitter: float = 0.4
     degrees: float = 0
     restyles: bool = False  # some pictures as grey, as a poster, in pencil or inverted
+    distorts: bool = False  # stretches all pictures, and sends some through a random filter
+    shrink: float = 1  # the side of the result over the picture's, which saves time
 
 
 class Dice:
@@ -56,7 +58,11 @@ def augmented(pixels: Tensor, how: Augmentation, dice: Dice) -> Tensor:
     cos, sin = side * angle.cos(), side * angle.sin()
     x, y = ((1 - side[:, None]) * dice.uniform(-1, 1, 2)).unbind(1)
     crops = torch.stack([cos * mirror, -sin, x, sin * mirror, cos, y], 1).view(-1, 2, 3)
-    grid = F.affine_grid(crops, list(pixels.shape), align_corners=False)
+    if how.distorts:
+        crops[..., :2] += side[:, None, None] * dice.uniform(-_STRETCH, _STRETCH, 2, 2)
+    size = [round(length * how.shrink / 3) * 3 for length in pixels.shape[2:]]  # whole tiles
+    shape = [*pixels.shape[:2], *(size if how.shrink < 1 else pixels.shape[2:])]
+    grid = F.affine_grid(crops, shape, align_corners=False)
     pixels = F.grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
 
     jitters = dice.uniform(1 - how.jitter, 1 + how.jitter, 3, 1, 1, 1)
@@ -64,11 +70,24 @@ def augmented(pixels: Tensor, how: Augmentation, dice: Dice) -> Tensor:
     pixels = pixels * brightness
     pixels = pixels.mean((1, 2, 3), keepdim=True).lerp(pixels, contrast)
     pixels = _grey(pixels).lerp(pixels, saturation).clamp(0, 255)
+    if how.distorts and (chosen := dice.chance(_FILTERED)).any():
+        kernels, shares = dice.uniform(-1, 1, 3, 3, 3, 3), dice.uniform(0, 1, 1, 1, 1)
+        pixels[chosen] = pixels[chosen].lerp(
+            _filtered(pixels[chosen], kernels[chosen]), shares[chosen]
+        )
     if how.restyles:
         for probability, restyle in _STYLES:
             if (chosen := dice.chance(probability)).any():
                 pixels[chosen] = restyle(pixels[chosen]).expand(-1, 3, -1, -1)
     return pixels
+
+
+def _filtered(pixels: Tensor, kernels: Tensor) -> Tensor:
+    """A random convolution keeps shapes, and changes colour and texture (Xu et al., 2021)."""
+    padded = F.pad(pixels, (1, 1, 1, 1), "replicate").flatten(0, 1)
+    out = F.conv2d(padded, kernels.flatten(0, 1), groups=len(pixels)).view(pixels.shape)
+    low, high = out.amin((1, 2, 3), keepdim=True), out.amax((1, 2, 3), keepdim=True)
+    return (out - low) * (255 / (high - low).clamp_min(1))
 
 
 def _grey(pixels: Tensor) -> Tensor:

@@ -114,3 +114,10 @@ def with_plain_classifier(weights: Weights) -> dict[str, Tensor]:
     if LENGTH in plain:
         plain["classifier.weight"] = plain.pop(LENGTH) * F.normalize(plain.pop(DIRECTION), dim=1)
     return plain
+
+
+def with_normalised_classifier(weights: Weights) -> dict[str, Tensor]:
+    """The same classifier, as a direction and a length for each class."""
+    split = dict(weights)
+    rows = split.pop("classifier.weight")
+    return split | {DIRECTION: rows, LENGTH: rows.norm(dim=1, keepdim=True)}

@@ -45,6 +45,12 @@ class Batch:
         return F.batch_norm(x, mean, variance, scale, shift, True, self.momentum, EPSILON)
 
 
+def own_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each picture's mean and variance: N × C."""
+    mean = x.mean((2, 3))  # torch.var_mean is ten times slower on a CPU
+    return mean, (x.square().mean((2, 3)) - mean.square()).clamp_min(0)
+
+
 @dataclass(frozen=True)
 class OwnMixedIn:
     """(1 − share) × stored + share × each picture's own, so no picture affects another."""
@@ -56,8 +62,7 @@ class OwnMixedIn:
             return stored(x, weights, layer)
         mean, variance, scale, shift = tensors(weights, layer)
         exact = x.float()
-        own_mean = exact.mean((2, 3))  # N × C; torch.var_mean is ten times slower on a CPU
-        own_variance = (exact.square().mean((2, 3)) - own_mean.square()).clamp_min(0)
+        own_mean, own_variance = own_statistics(exact)
         scale = scale * (variance.lerp(own_variance, self.share) + EPSILON).rsqrt()
         shift = shift - mean.lerp(own_mean, self.share) * scale
         return torch.addcmul(shift[..., None, None], exact, scale[..., None, None]).to(x.dtype)

@@ -8,6 +8,9 @@ from dataclasses import asdict
 from adapt.models.manifest import Manifest
 from adapt.training.corpus import Corpus
 from adapt.training.options import Options
+from adapt.training.recipes import recipe_for
+
+_PATHS = {"start_from": "START", "hold_out": "LIST"}
 
 
 def command(options: Options) -> str:
@@ -17,7 +20,8 @@ def command(options: Options) -> str:
         if value != usual[name]:
             words.append(f"--{name.replace('_', '-')}")
             if value is not True:
-                words.append(",".join(value) if isinstance(value, tuple) else str(value))
+                text = ",".join(value) if isinstance(value, tuple) else str(value)
+                words.append(_PATHS.get(name, text))
     return shlex.join(words)
 
 
@@ -26,10 +30,29 @@ def _listed(names: Iterable[str]) -> str:
     return re.sub(r"[^\w ,.-]", lambda found: f"&#{ord(found[0])};", ", ".join(names))
 
 
+def _validation_notes(options: Options) -> Iterable[str]:
+    held = "The pictures in LIST were" if options.hold_out else "A tenth of each domain was"
+    yield f"{held} held out for validation. The figures above are those of the stored files."
+    if recipe_for("ges" if options.trains("ges") else "sources", options).averages:
+        yield "Each checkpoint is the mean of the second half of its training."
+    else:
+        yield "Each checkpoint is the best of the second half of its training on those pictures,"
+        yield "so the figures flatter a little."
+    if options.adapt_to and options.variant != "jigen":
+        yield "GeS was chosen by the puzzles of a held-out tenth of the unlabelled target."
+    if options.start_from:
+        yield "The models began as those of another pack, whose recipe is in `pack.json`. If that"
+        yield "was trained with another split, they have met their validation pictures before."
+
+
 def model_card(manifest: Manifest, corpus: Corpus, options: Options) -> str:
     rows = []
-    for network, entries in (("source", manifest.sources), (manifest.variant, manifest.ges)):
+    networks = {"sources": ("source", manifest.sources), "ges": (manifest.variant, manifest.ges)}
+    for kind, (network, entries) in networks.items():
         for entry in entries.values():
+            if not options.trains(kind):
+                rows.append(f"| `{entry.file}` | {network} | {_listed(entry.domains)} | copied | |")
+                continue
             splits = [corpus.labelled[domain] for domain in entry.domains]
             trained, held = (
                 sum(len(getattr(split, side)) for split in splits)
@@ -45,9 +68,6 @@ def model_card(manifest: Manifest, corpus: Corpus, options: Options) -> str:
         for domain in corpus.labelled
         if (missing := corpus.missing_classes(domain))
     ]
-    chosen_by = "its accuracy on the validation pictures"
-    if options.adapt_to and options.variant != "jigen":
-        chosen_by += " (for GeS, by the puzzles of a held-out tenth of the unlabelled target)"
     lines = [
         "---",
         f"base_model: {manifest.backbone.repository}",
@@ -70,9 +90,7 @@ def model_card(manifest: Manifest, corpus: Corpus, options: Options) -> str:
         "",
         f"    {command(options)}",
         "",
-        "A tenth of each domain was held out for validation. Each checkpoint is the best of the "
-        f"second half of its training, by {chosen_by}. The figures above are those of the stored "
-        "files; they chose the checkpoints, so they flatter a little.",
+        " ".join(_validation_notes(options)),
         "",
         "The licences of the training pictures may limit the use of these weights.",
     ]

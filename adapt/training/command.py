@@ -6,9 +6,10 @@ from pathlib import Path
 
 from adapt import flags
 from adapt.errors import Refusal
-from adapt.models.pack import Pack
+from adapt.models.pack import Pack, open_pack
 from adapt.settings import Settings
 from adapt.terminal import listed_skips, printable
+from adapt.training import blueprint
 from adapt.training.corpus import read_corpus
 from adapt.training.options import Options
 
@@ -24,7 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def train(data: str, out: Path, options: Options, machine: Settings) -> Pack:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise Refusal(f"{out} already exists, and nothing is overwritten: choose another --out.")
-    corpus = read_corpus(data, options)
+    if start := open_pack(options.start_from) if options.start_from else None:
+        domains = blueprint.domains_to_continue(start.manifest, options)
+        corpus = read_corpus(data, options, domains, start.classes)
+    else:
+        corpus = read_corpus(data, options)
     notes = listed_skips(corpus.skipped) + [
         f"{domain} has nothing to train on for: {', '.join(missing)}"
         for domain in corpus.labelled
@@ -37,15 +42,17 @@ def train(data: str, out: Path, options: Options, machine: Settings) -> Pack:
     from adapt.training.workshop import Workshop
 
     chosen = backend.choose(machine.device, machine.precision)
-    return Workshop(corpus, options, out, chosen).make_pack()
+    return Workshop(corpus, options, start, out, chosen).make_pack()
 
 
 def _train(given: argparse.Namespace) -> None:
     machine = flags.settings_of(given, ("device", "precision"))
-    pack = train(given.data, given.out, flags.fields_of(given, Options), machine)
+    options = flags.fields_of(given, Options)
+    pack = train(given.data, given.out, options, machine)
     lines = [
         f"{entry.file}: {entry.validation_accuracy:.1%} right on its validation pictures"
-        for entry in (*pack.manifest.sources.values(), *pack.manifest.ges.values())
+        for kind in filter(options.trains, ("sources", "ges"))
+        for entry in pack.checkpoints(kind).values()
     ]
     lines.append(f"The pack is ready. Try it: python -m adapt serve --pack {given.out}")
     print("\n".join(map(printable, lines)))

@@ -1,8 +1,9 @@
-"""The pictures to train on, with a tenth of each domain held out for validation."""
+"""The pictures to train on, with some of each domain held out for validation."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -46,15 +47,18 @@ class Corpus:
         return hashlib.sha256(repr((self.classes, listed)).encode()).hexdigest()
 
 
-def read_corpus(data: str, options: Options) -> Corpus:
-    tree = Tree(data)
+def read_corpus(
+    data: str, options: Options, domains: tuple[str, ...] = (), classes: tuple[str, ...] = ()
+) -> Corpus:
+    """A pack that is being continued brings its own `domains` and `classes`."""
+    tree, listed = Tree(data), _listed_files(options.hold_out) if options.hold_out else None
     named = [options.adapt_to] if options.adapt_to else options.side_domains
     unlabelled = tree.domains(named) if named else []
-    labelled = tree.domains(options.domains)
+    labelled = tree.domains(domains or options.domains)
     if options.domains and {*labelled} & {*unlabelled}:
         raise Refusal("A domain cannot be both labelled and unlabelled.")
     labelled = [name for name in labelled if name not in unlabelled]
-    classes = tree.classes(labelled)
+    classes = classes or tree.classes(labelled)
     if len(classes) < 2:
         raise Refusal(
             f"Training needs two classes or more, and {data} has {len(classes)} in its labelled "
@@ -70,17 +74,35 @@ def read_corpus(data: str, options: Options) -> Corpus:
     ]
     for name in labelled:
         skipped += [
-            Skipped(p.file, "in no class folder") for p in sets[name].pictures if not p.label
+            Skipped(p.file, "of no class of the pack" if p.unknown_label else "in no class folder")
+            for p in sets[name].pictures
+            if not p.label
         ]
+    # The tree may write a continued pack's domains in another case.
+    names = dict(zip(domains or labelled, labelled, strict=True))
     return Corpus(
         classes,
-        {name: _split(sets[name], options, with_labels=True) for name in labelled},
-        {name: _split(sets[name], options, with_labels=False) for name in unlabelled},
+        {name: _split(sets[folder], options, True, listed) for name, folder in names.items()},
+        {name: _split(sets[name], options, False, None) for name in unlabelled},
         tuple(skipped),
     )
 
 
-def _split(target: TargetSet, options: Options, with_labels: bool) -> Split:
+def _listed_files(path: str) -> set[str]:
+    try:
+        lines = Path(path).read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise Refusal(f"--hold-out {path} cannot be read as UTF-8 text.") from error
+    return {_plain(line) for line in lines}
+
+
+def _plain(file: str) -> str:
+    return file.strip().replace("\\", "/").casefold()
+
+
+def _split(
+    target: TargetSet, options: Options, with_labels: bool, listed: Collection[str] | None
+) -> Split:
     """By the pixels: copies of a picture fall on one side, and folder names play no part."""
     if with_labels:
         pictures = [picture for picture in target.pictures if picture.label]
@@ -93,10 +115,19 @@ def _split(target: TargetSet, options: Options, with_labels: bool) -> Split:
             f"{' in class folders' * with_labels}, and training needs {_LEAST} or more."
         )
     drawn = np.random.RandomState(options.seed).permutation(distinct)[: options.limit].tolist()
-    held = max(1, round(len(drawn) * _VALIDATION))
+    if listed is None:
+        held = set(drawn[: max(1, round(len(drawn) * _VALIDATION))])
+    else:
+        held = {picture.digest for picture in pictures if _plain(picture.file) in listed}
+    if not held or len(set(drawn) - held) < _LEAST - 1:
+        raise Refusal(
+            f"--hold-out lists {len(held)} of the {len(distinct)} pictures of "
+            f"{target.folder_names[0]}: list some, as <domain>/<class>/<picture>, and leave "
+            f"{_LEAST - 1} or more."
+        )
     pictures.sort(key=lambda picture: picture.digest)
     training, validation = (
         tuple(picture for picture in pictures if picture.digest in side)
-        for side in (set(drawn[held:]), set(drawn[:held]))
+        for side in (set(drawn) - held, held)
     )
     return Split(training, validation)

@@ -38,7 +38,7 @@ Losses = Sequence[Callable[[], Tensor]]
 
 
 def fit(model: Model, task: Task, recipe: Recipe, seed: int, progress: Path) -> None:
-    """Leaves the best weights of the second half of training in `model`."""
+    """Leaves the best, or the mean, of the second half of training in `model`."""
     own = {n: t for n, t in model.weights.items() if n.startswith(task.layers) and "." in n}
     parameters = {n: t.requires_grad_() for n, t in own.items() if not n.endswith(norms.STATISTICS)}
     optimiser = _optimiser(parameters, recipe)
@@ -60,7 +60,9 @@ def fit(model: Model, task: Task, recipe: Recipe, seed: int, progress: Path) -> 
                 if not value.isfinite():
                     raise Refusal(f"The training of {model.name} diverged: try another recipe.")
             optimiser.step()
-            if place == per_epoch - 1 and 2 * (epoch + 1) > recipe.epochs:
+            if recipe.averages:
+                best = _averaged(best, own, step + 1 - total // 2)
+            elif place == per_epoch - 1 and 2 * (epoch + 1) > recipe.epochs:
                 with torch.no_grad():
                     score = task.validate()
                 if score >= best_score:
@@ -72,6 +74,13 @@ def fit(model: Model, task: Task, recipe: Recipe, seed: int, progress: Path) -> 
                 saved_at = time.monotonic()
     for name, tensor in own.items():
         tensor.requires_grad_(False).copy_(best[name]).grad = None
+
+
+@torch.no_grad()
+def _averaged(mean: dict[str, Tensor], own: dict[str, Tensor], count: int) -> dict[str, Tensor]:
+    if count == 1:
+        return {name: tensor.clone() for name, tensor in own.items()}
+    return {name: tensor.lerp_(own[name], 1 / count) for name, tensor in mean.items()}
 
 
 def _generator(*numbers: int) -> torch.Generator:

@@ -1,5 +1,6 @@
 """What each network learns from a batch."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,8 @@ from adapt.models.networks import Model, ges_scores, puzzle_scores, source_score
 from adapt.models.resnet import Layers, pool
 from adapt.training.examples import Examples, Material, class_accuracy, puzzle_accuracy
 from adapt.training.loop import Losses, Task
+from adapt.training.recipes import Recipe
+from adapt.training.styles import MixingStyles
 
 MOMENTUM = 0.1
 JIGEN_ORDERED = 0.8  # the share of JiGen's pictures that are left whole
@@ -30,11 +33,11 @@ class Objective:
     model: Model
     kind: str
     material: Material
-    augmentation: augment.Augmentation
+    recipe: Recipe
     entropy_weight: float
 
     def task(self) -> Task:
-        return Task(len(self.material.training), ("",), self._losses, self._validate)
+        return Task(len(self.material.training), self.recipe.layers, self._losses, self._validate)
 
     def _validate(self) -> float:
         if self.material.puzzle_validation and self.model.variant != "jigen":
@@ -47,10 +50,11 @@ class Objective:
         def draw(examples: Examples, indices: Tensor) -> tuple[Tensor, augment.Dice]:
             pixels = self.model.backend.place(examples.pixels[indices]).float()
             dice = augment.Dice(generator, pixels)
-            return augment.augmented(pixels, self.augmentation, dice), dice
+            return augment.augmented(pixels, self.recipe.augmentation, dice), dice
 
         def draw_for_puzzles() -> tuple[Tensor, augment.Dice]:
-            indices = torch.randint(len(material.puzzles), batch.shape, generator=generator)
+            count = math.ceil(len(batch) * self.recipe.puzzle_share)
+            indices = torch.randint(len(material.puzzles), (count,), generator=generator)
             return draw(material.puzzles, indices)
 
         labels = self.model.backend.place(material.training.labels[batch])
@@ -60,14 +64,16 @@ class Objective:
             if material.puzzle_validation:
                 losses.append(partial(self._jigen, *draw_for_puzzles(), None))
             return losses
-        losses = [partial(self._classes, pixels, labels)]
+        losses = [partial(self._classes, pixels, labels, generator)]
         if self.kind == "ges" and variant in WITH_AUXILIARY_PUZZLES:
             # The whole pictures pass last, so that they weigh more in the running statistics.
             losses.insert(0, partial(self._puzzles, *draw_for_puzzles()))
         return losses
 
-    def _classes(self, pixels: Tensor, labels: Tensor) -> Tensor:
+    def _classes(self, pixels: Tensor, labels: Tensor, generator: torch.Generator) -> Tensor:
         layers, images = training_layers(self.model), self.model.normalise(pixels)
+        if self.recipe.mixes_styles:
+            layers = MixingStyles(layers.backend, layers.weights, layers.norm, generator=generator)
         if self.kind == "sources":
             scores = source_scores(layers, images)
             return F.cross_entropy(scores, labels, label_smoothing=LABEL_SMOOTHING)

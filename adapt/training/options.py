@@ -7,7 +7,10 @@ from pydantic.dataclasses import dataclass
 
 from adapt.errors import Refusal
 from adapt.models.manifest import WITH_AUXILIARY_PUZZLES, Variant
-from adapt.settings import Text, items, setting
+from adapt.settings import PathText, Text, items, setting
+
+# These shape a new pack. One that is continued keeps its own.
+_SHAPING = ("quick", "backbone", "variant", "domains", "adapt_to", "side_domains", "leave_one_out")
 
 
 @dataclass(frozen=True, kw_only=True, config=ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -17,8 +20,12 @@ class Options:
     networks: Literal["both", "sources", "ges"] = setting(
         "both", "A source model for each domain, a GeS model of them all, or both."
     )
-    recipe: Literal["strong", "paper", "predictive"] = setting(
-        "strong", "predictive is the GeOS paper's Adam recipe, for GeS only."
+    recipe: Literal["strong", "paper", "predictive", "polish"] = setting(
+        "strong", "predictive is the GeOS paper's Adam recipe. polish is made for --start-from."
+    )
+    start_from: PathText | None = setting(None, "Go on training the models of this pack.")
+    hold_out: PathText | None = setting(
+        None, "A text file that lists the validation pictures. Default: a tenth of each domain."
     )
     variant: Variant = setting("ges", "The GeOS paper's network, or one that it compares.")
     domains: tuple[Text, ...] | None = setting(None, "The labelled domains. Default: all others.")
@@ -42,7 +49,14 @@ class Options:
     def _split(cls, written: Any) -> Any:
         return items(written) if isinstance(written, str) else written
 
+    def trains(self, kind: str) -> bool:
+        return self.networks in ("both", kind)
+
     def __post_init__(self) -> None:
+        for name in (*_SHAPING, "size") if self.start_from else ():
+            if getattr(self, name) != getattr(Options(), name):
+                flag = f"--{name.replace('_', '-')}"
+                raise Refusal(f"--start-from keeps that pack's models as they are: drop {flag}.")
         has_puzzles = self.variant in WITH_AUXILIARY_PUZZLES and self.networks != "sources"
         is_jigen = self.variant == "jigen" and self.networks != "sources"
         problems = {

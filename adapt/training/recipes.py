@@ -18,6 +18,10 @@ class Recipe:
     weight_decay: float
     drop_at: float | None  # the progress at which the rate falls to a tenth; None decays smoothly
     augmentation: Augmentation
+    layers: tuple[str, ...] = ("",)  # the starts of the names of those that learn
+    mixes_styles: bool = False
+    averages: bool = False  # the weights of the second half, in place of choosing among them
+    puzzle_share: float = 1  # scrambles for each whole picture
 
     def slowing(self, progress: float) -> float:
         if self.drop_at is None:
@@ -29,11 +33,29 @@ _STRONG = Augmentation(least_area=0.5, degrees=15, restyles=True)
 _HEAD = ("bottleneck.", "bn.", "classifier.")
 _SOURCES = Recipe(50, 64, "nesterov", 1e-3, 1e-2, _HEAD, 1e-3, None, Augmentation(jitter=0))
 _GES = Recipe(40, 128, "sgd", 1e-3, 1e-3, (), 5e-4, 0.8, Augmentation())
+_LATE = tuple(f"backbone.layer{stage}." for stage in (2, 3, 4))
+_POLISH = Recipe(
+    epochs=8,
+    batch_size=32,
+    optimiser="nesterov",
+    rate=2e-3,
+    fast_rate=2e-3,
+    fast_layers=(),
+    weight_decay=5e-4,
+    drop_at=1,  # never: averaging does that work
+    augmentation=replace(_STRONG, least_area=0.35, distorts=True, shrink=0.72),
+    layers=(*_LATE, *_HEAD, "aux.", "puzzle."),
+    mixes_styles=True,
+    averages=True,
+    puzzle_share=0.125,
+)
 _RECIPES = {
     ("sources", "paper"): _SOURCES,
     ("sources", "strong"): replace(_SOURCES, epochs=60, augmentation=_STRONG),
     ("ges", "paper"): _GES,
     ("ges", "strong"): replace(_GES, epochs=25, augmentation=_STRONG),
+    ("sources", "polish"): _POLISH,
+    ("ges", "polish"): _POLISH,
     ("ges", "predictive"): Recipe(
         6, 16, "adam", 1e-4, 1e-3, ("classifier.",), 1e-6, 4 / 6, Augmentation()
     ),
