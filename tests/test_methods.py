@@ -136,7 +136,7 @@ def test_the_map_is_a_fixed_projection_of_the_features(sources, emoji):
 
 @pytest.mark.parametrize("shift", schema()["shift"]["enum"][1:])
 def test_every_shift_reaches_failure(pack, shift):
-    settings = {"method": "average", "sources": "cartoon", "limit": 16}
+    settings = {"method": "average", "sources": "cartoon"}
     clean = adapt.classify("sample:emoji", **settings)
     spoiled = adapt.classify("sample:emoji", shift=shift, severity=1, **settings)
     assert spoiled.accuracy <= clean.accuracy - 0.25
