@@ -1,18 +1,22 @@
 """Lessons, races, the dial and the class, in Chromium."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
+import gradio as gr
 import httpx
 from browsing import choose, downloaded, expect, finished_run
 
 import adapt
 from adapt.data.catalogue import SAMPLES
 from adapt.experiments import load
+from adapt.serving.lab import Lab
 from adapt.settings import Settings
 from adapt.training.command import train
 from adapt.training.options import Options
 from adapt.ui import room_view
+from adapt.ui.image_tab import ImageTab
 
 STREAM = "?tab=folder&data=sample:emoji&batch_size=4&limit=16&sources=sketch"
 
@@ -202,3 +206,17 @@ def test_the_qr_code_leads_where_a_phone_can_follow():
     assert room_view.address(hosted, "127.0.0.1") == "https://lab.example/x/"
     assert room_view.address(local, "127.0.0.1") is None
     assert "localhost" not in str(room_view.address(local, "0.0.0.0"))
+
+
+def test_a_pack_of_other_classes_warms_up(small_pack, tmp_path, monkeypatch):
+    folder = shutil.copytree(small_pack, tmp_path / "pack")
+    manifest = json.loads((folder / "pack.json").read_text())
+    (folder / "pack.json").write_text(json.dumps(manifest | {"classes": list("abcdefg")}))
+    lab, opened = Lab([str(folder)], cache=tmp_path / "cache"), []
+    with gr.Blocks():
+        tab = ImageTab(lab)
+    advance = lab.runs.advance
+    monkeypatch.setattr(lab.runs, "advance", lambda runs: (opened.extend(runs), advance(runs)))
+    tab.warm_up()
+    lab.runs.wait(opened)
+    assert [stream.is_complete for stream in opened] == [True]

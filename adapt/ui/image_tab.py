@@ -1,6 +1,7 @@
 """One image: its puzzles, and GeOS on it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -93,7 +94,8 @@ class ImageTab:
     def warm_up(self) -> None:
         settings = self.lab.settings({})
         if (pack := self.lab.pack(settings.pack)).has_puzzles:
-            opening = TargetSet((self._samples[self._opening],))
+            picture = replace(self._samples[self._opening], label=None)  # maybe of no class here
+            opening = TargetSet((picture,))
             self.lab.runs.advance([self.lab.runs.open(opening, settings, pack, Priority.WARM_UP)])
 
     def restored(self, link: Link, visitor: Visitor) -> Values:
