@@ -156,3 +156,5 @@ def test_bench_speed_times_both_forms(capsys):
     assert [row[0].split(",")[0].strip() for row in rows] == ["plain tepla", "tepla", "tepla-plus"]
     times = [float(row[1].replace(",", "")) for row in rows]
     assert float(rows[1][2]) == pytest.approx(times[0] / times[1], abs=0.02)
+    work = [float(row[3].replace(",", "")) * time for row, time in zip(rows, times, strict=True)]
+    assert work[1] < 1.1 * work[0]  # the frozen comparison is not timed, so it is not counted

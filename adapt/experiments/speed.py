@@ -8,7 +8,7 @@ import copy
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -85,8 +85,7 @@ def _seconds_each(steps: Steps) -> float:
     return statistics.median(times)
 
 
-def _flops_each(steps_for: Callable[[Settings], Steps], settings: Settings) -> float:
-    steps = steps_for(replace(settings, limit=8, cuda_graphs=False))
+def _flops_each(steps: Steps) -> float:
     with FlopCounterMode(display=False) as counter:
         pictures = next(steps)
     return counter.get_total_flops() / pictures
@@ -114,7 +113,10 @@ def _time(path: str, settings: Settings, is_plain: bool) -> Timing:
         frozen_seconds = _seconds_each(comparison)
     seconds = _seconds_each(steps)
     memory = measure.peak_memory(Backend(settings.device))
-    return Timing(seconds, _flops_each(steps_for, settings), warm_up, memory, frozen_seconds)
+    few = replace(settings, limit=8, cuda_graphs=False)
+    if not is_plain:
+        next(steps_for(few))  # so that the count, like the time, leaves out the frozen comparison
+    return Timing(seconds, _flops_each(steps_for(few)), warm_up, memory, frozen_seconds)
 
 
 def table(path: str, settings: Settings, works: Sequence[str], steps: int | None) -> str:
