@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from adapt.data.entries import clean_path
 from adapt.data.picture import Picture
 from adapt.data.target import Skipped, TargetSet
 from adapt.data.tree import Tree
@@ -97,7 +98,7 @@ def _listed_files(path: str) -> set[str]:
 
 
 def _plain(file: str) -> str:
-    return file.strip().replace("\\", "/").casefold()
+    return clean_path(file.strip()).casefold()
 
 
 def _split(
