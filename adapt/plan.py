@@ -29,11 +29,16 @@ class Plan:
     def size(self) -> int:
         return self.pack.size(self.method.kind)
 
+    @property
+    def hashes(self) -> dict[str, str]:
+        entries = self.pack.checkpoints(self.method.kind)
+        return {name: entries[name].sha256 for name in self.checkpoints}
+
     def identity(self) -> list[object]:
         """All of the pack and the settings that a result depends on, wherever the pack lies."""
-        manifest, entries = self.pack.manifest, self.pack.checkpoints(self.method.kind)
+        manifest = self.pack.manifest
         return [
-            [(name, entries[name].sha256) for name in self.checkpoints],
+            list(self.hashes.items()),
             [manifest.classes, manifest.backbone.sha256, manifest.preprocessing.model_dump()],
             replace(self.settings, pack=Settings().pack).changes(),
         ]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from adapt.errors import Refusal
+from adapt.models.manifest import Sha256
 from adapt.settings import Settings
 from adapt.validation import check_format, validating
 
@@ -96,6 +97,7 @@ class Result(_Record):
     pack_sources: Annotated[list[Name], Field(max_length=100)]  # their order fixes their colours
     data: str | None  # the name of a bundled or Hub set; None for the user's own pictures
     settings: Settings
+    checkpoints: list[Sha256] = []  # a pack's name outlives its weights
     map: FeatureMap | None = None
     name: Annotated[str, Field(max_length=200)] = ""
     answer: Annotated[str, Field(max_length=20_000)] = ""

@@ -165,6 +165,7 @@ def summarise(
         pack_sources=list(plan.pack.manifest.sources),
         data=target.name,
         settings=plan.settings,
+        checkpoints=list(plan.hashes.values()),
         map=FeatureMap(
             prototypes=prototypes,
             frozen=[place for step in steps for place in step.frozen_places],

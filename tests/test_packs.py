@@ -49,14 +49,13 @@ def publish(server, folder):
         server.files["someone/pack", name] = (folder / name).read_bytes()
 
 
-def test_a_pack_of_format_1_opens_whole(copy):
+def test_a_pack_of_format_1_opens_whole():
     # Written by version 0.1.0. It must open in every later release: never regenerate it.
-    stored = (Path(__file__).parent / "pack-format-1.json").read_text()
-    (copy / "pack.json").write_text(stored)
-    assert open_pack(copy).manifest.model_dump(mode="json", exclude_unset=True) == json.loads(
-        stored
-    )
-    assert adapt.classify("sample:emoji", pack=copy, sources="photo", limit=2).images == 2
+    folder = Path(__file__).parent / "pack-format-1"
+    stored = json.loads((folder / "pack.json").read_text())
+    assert open_pack(folder).manifest.model_dump(mode="json", exclude_unset=True) == stored
+    result = adapt.classify("sample:photograph", pack=folder, sources="photo", method="average")
+    assert result.accuracy >= 0.75
 
 
 def test_bundled_packs_are_whole_and_small():

@@ -169,6 +169,9 @@ def test_a_list_names_the_validation_pictures(make_tree, tmp_path):
     split = read_corpus(str(data), Options(hold_out=listed)).labelled["emoji"]
     assert sorted(p.file for p in split.validation) == ["emoji/dog/01.png", "emoji/house/03.png"]
     assert len(split.training) == 8
+    listed.write_text("emoji/dog/01.png\nemoji/dog/1.png\nunused/dog/01.png")
+    with pytest.raises(Refusal, match=r"emoji/dog/1\.png, which is no readable"):
+        read_corpus(str(data), Options(hold_out=listed))
     listed.write_text("dog/01.png")
     with pytest.raises(Refusal, match="lists 0 of the 10 pictures of emoji"):
         read_corpus(str(data), Options(hold_out=listed))

@@ -54,6 +54,10 @@ class Manifest(_Strict):
     ges: dict[Name, Checkpoint]
     variant: Variant = "ges"  # of the network in `ges`
 
+    @property
+    def by_kind(self) -> dict[str, dict[str, Checkpoint]]:
+        return {"sources": self.sources, "ges": self.ges}
+
     @model_validator(mode="before")
     @classmethod
     def _is_not_newer(cls, fields: Any) -> Any:

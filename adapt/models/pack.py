@@ -31,7 +31,7 @@ class Pack:
         return bool(self.manifest.ges) and self.manifest.variant in WITH_AUXILIARY_PUZZLES
 
     def checkpoints(self, kind: str) -> dict[str, Checkpoint]:
-        return self.manifest.sources if kind == "sources" else self.manifest.ges
+        return self.manifest.by_kind[kind]
 
     def size(self, kind: str) -> int:
         sizes = self.manifest.preprocessing

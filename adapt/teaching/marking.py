@@ -48,6 +48,8 @@ class Checker:
         if not changed:
             return "matches"
         verdict = "DIFFERS" if changed > TOLERANCE * saved.images else "close"
+        if verdict == "DIFFERS" and saved.checkpoints != again.checkpoints:
+            return "not checked: it was made with other checkpoints, or does not name them"
         return f"{verdict}: {changed} of {saved.images} answers; accuracy here {again.accuracy:.3f}"
 
     def _run_again(self, saved: Result, data: str) -> Result:

@@ -67,8 +67,8 @@ def of_new_pack(corpus: Corpus, options: Options) -> Manifest:
 
 def domains_to_continue(start: Manifest, options: Options) -> tuple[str, ...]:
     """Each model goes on with its own domains, so that a target stays unseen."""
-    kinds = {"sources": start.sources, "ges": start.ges}
-    entries = [e for kind, own in kinds.items() if options.trains(kind) for e in own.values()]
+    kinds = filter(options.trains, start.by_kind)
+    entries = [entry for kind in kinds for entry in start.by_kind[kind].values()]
     if not entries:
         raise Refusal(f"The pack {start.name} has no such models to train: change --networks.")
     if any(entry.unlabelled for entry in entries):

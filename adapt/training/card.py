@@ -47,8 +47,8 @@ def _validation_notes(options: Options) -> Iterable[str]:
 
 def model_card(manifest: Manifest, corpus: Corpus, options: Options) -> str:
     rows = []
-    networks = {"sources": ("source", manifest.sources), "ges": (manifest.variant, manifest.ges)}
-    for kind, (network, entries) in networks.items():
+    for kind, entries in manifest.by_kind.items():
+        network = "source" if kind == "sources" else manifest.variant
         for entry in entries.values():
             if not options.trains(kind):
                 rows.append(f"| `{entry.file}` | {network} | {_listed(entry.domains)} | copied | |")

@@ -79,6 +79,8 @@ def read_corpus(
             for p in sets[name].pictures
             if not p.label
         ]
+    if listed:
+        _refuse_strays(listed, [sets[name] for name in labelled])
     # The tree may write a continued pack's domains in another case.
     names = dict(zip(domains or labelled, labelled, strict=True))
     return Corpus(
@@ -95,6 +97,15 @@ def _listed_files(path: str) -> set[str]:
     except (OSError, UnicodeError) as error:
         raise Refusal(f"--hold-out {path} cannot be read as UTF-8 text.") from error
     return {_plain(line) for line in lines}
+
+
+def _refuse_strays(listed: set[str], domains: Sequence[TargetSet]) -> None:
+    """A mistyped line would put its picture into training. Other domains' lines do no harm."""
+    for domain in domains:
+        start = f"{_plain(domain.folder_names[0])}/"
+        files = {_plain(picture.file) for picture in domain.pictures}
+        if strays := sorted(line for line in listed - files if line.startswith(start)):
+            raise Refusal(f"--hold-out lists {strays[0]}, which is no readable picture there.")
 
 
 def _plain(file: str) -> str:

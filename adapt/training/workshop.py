@@ -43,7 +43,7 @@ class Workshop:
                 name: self._checkpoint(kind, name, number, entry)
                 for number, (name, entry) in enumerate(entries.items(), 1)
             }
-            for kind, entries in (("sources", self.blueprint.sources), ("ges", self.blueprint.ges))
+            for kind, entries in self.blueprint.by_kind.items()
         }
         recipe = {"command": card.command(self.options), "computed on": self.backend.describe()}
         before = {"continued from": self.blueprint.recipe} if self.start else {}
