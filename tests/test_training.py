@@ -10,7 +10,7 @@ from adapt import Refusal
 from adapt.backend import Backend
 from adapt.cli import main
 from adapt.data.catalogue import SAMPLES
-from adapt.models import checkpoint, jigsaw
+from adapt.models import checkpoint, jigsaw, norms
 from adapt.models.augment import Augmentation
 from adapt.models.loader import load_backbone, load_model
 from adapt.models.networks import Model
@@ -22,6 +22,7 @@ from adapt.training.examples import Examples, Material
 from adapt.training.objectives import Objective
 from adapt.training.options import Options
 from adapt.training.recipes import recipe_for
+from adapt.training.styles import with_own_statistics
 
 TINY = {"epochs": 1, "size": 64, "batch_size": 8}
 PAIR = {"dog": 5, "house": 5}
@@ -83,7 +84,10 @@ def test_quick_copes_with_65_classes_and_one_source(tmp_path):
 
 @pytest.mark.parametrize("recipe", ["strong", "polish"])
 def test_a_killed_training_resumes_to_the_same_weights(make_tree, tmp_path, monkeypatch, recipe):
-    data, options = make_tree(emoji=PAIR), TINY | {"epochs": 2, "recipe": recipe}
+    data, options = make_tree(emoji=PAIR), TINY | {"epochs": 2}
+    if recipe == "polish":
+        first = trained(data, tmp_path / "first", **TINY)
+        options = {"epochs": 2, "batch_size": 8, "recipe": recipe, "start_from": first.folder}
     whole = trained(data, tmp_path / "whole", **options)
     monkeypatch.setattr(loop, "SAVE_EVERY", 0)
     real, saves = loop._save, []
@@ -134,6 +138,18 @@ def test_averaging_keeps_the_mean_of_the_second_half(imagenet, tmp_path):
     assert bias.tolist() == pytest.approx([-0.35, -0.35])
 
 
+def test_own_statistics_in_training_run_from_batch_norm_to_instance_norm(ges):
+    x, layer = torch.randn(3, 64, 5, 5) * 2 + torch.randn(3, 64, 1, 1), "backbone.layer1.0.bn1"
+    layers = ges.layers(norm=norms.Batch())
+    mixed = with_own_statistics(layers, torch.tensor([[0.0], [1.0], [0.0]]))
+    scale, shift = norms.tensors(ges.weights, layer)[2:]
+    expected = layers.norm(x, ges.weights, layer)
+    expected[1] = torch.nn.functional.instance_norm(x, weight=scale, bias=shift)[1]
+    torch.testing.assert_close(mixed.norm(x, ges.weights, layer), expected)
+    wide = x.repeat(1, 8, 1, 1)
+    assert torch.equal(*(each.norm(wide, ges.weights, "aux.bn1") for each in (mixed, layers)))
+
+
 def test_a_pack_goes_on_from_another(make_tree, tmp_path):
     data = make_tree(emoji=PAIR, doodle=PAIR)
     first = trained(data, tmp_path / "private", **TINY, leave_one_out=True)
@@ -149,6 +165,7 @@ def test_a_pack_goes_on_from_another(make_tree, tmp_path):
     moved = {name for name in old if not torch.equal(old[name], new[name])}
     assert {"backbone.layer4.1.conv2.weight", "backbone.bn1.running_mean"} <= moved
     assert not {"backbone.layer1.0.conv1.weight", "backbone.bn1.weight", "permutations"} & moved
+    assert not {"aux.conv2.weight", "aux.bn2.bias", "puzzle.weight"} & moved
 
     for file in (data / "doodle").glob("*/*"):
         Image.open(file).rotate(90).save(file)
@@ -271,6 +288,7 @@ def test_encoding_follows_the_manual(imagenet, sources, pack):
         (PAIR, ["--start-from", "pacs-resnet18"], "no domain 'photo'"),
         (PAIR, ["--start-from", "pacs-resnet18", "--size", "96"], "drop --size"),
         (PAIR, ["--start-from", "pacs-resnet50", "--networks", "ges"], "no such models"),
+        (PAIR, ["--recipe", "polish"], "add --start-from"),
         (PAIR, ["--hold-out", "nowhere.txt"], "cannot be read"),
     ],
 )

@@ -55,14 +55,17 @@ def own_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
 class OwnMixedIn:
     """(1 − share) × stored + share × each picture's own, so no picture affects another."""
 
-    share: float
+    share: float | Tensor  # or N × 1, one for each picture
+    into_batch: bool = False  # for training: the batch's statistics stand in for the stored ones
 
     def __call__(self, x: Tensor, weights: Weights, layer: str) -> Tensor:
         if x.ndim == 2:
             return stored(x, weights, layer)
-        mean, variance, scale, shift = tensors(weights, layer)
         exact = x.float()
         own_mean, own_variance = own_statistics(exact)
+        mean, variance, scale, shift = tensors(weights, layer)
+        if self.into_batch:
+            mean, variance = own_mean.mean(0), own_variance.mean(0) + own_mean.var(0, correction=0)
         scale = scale * (variance.lerp(own_variance, self.share) + EPSILON).rsqrt()
         shift = shift - mean.lerp(own_mean, self.share) * scale
         return torch.addcmul(shift[..., None, None], exact, scale[..., None, None]).to(x.dtype)

@@ -1,6 +1,5 @@
 """What each network learns from a batch."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +17,7 @@ from adapt.models.resnet import Layers, pool
 from adapt.training.examples import Examples, Material, class_accuracy, puzzle_accuracy
 from adapt.training.loop import Losses, Task
 from adapt.training.recipes import Recipe
-from adapt.training.styles import MixingStyles
+from adapt.training.styles import MixingStyles, with_own_statistics
 
 MOMENTUM = 0.1
 JIGEN_ORDERED = 0.8  # the share of JiGen's pictures that are left whole
@@ -53,8 +52,7 @@ class Objective:
             return augment.augmented(pixels, self.recipe.augmentation, dice), dice
 
         def draw_for_puzzles() -> tuple[Tensor, augment.Dice]:
-            count = math.ceil(len(batch) * self.recipe.puzzle_share)
-            indices = torch.randint(len(material.puzzles), (count,), generator=generator)
+            indices = torch.randint(len(material.puzzles), batch.shape, generator=generator)
             return draw(material.puzzles, indices)
 
         labels = self.model.backend.place(material.training.labels[batch])
@@ -65,13 +63,16 @@ class Objective:
                 losses.append(partial(self._jigen, *draw_for_puzzles(), None))
             return losses
         losses = [partial(self._classes, pixels, labels, generator)]
-        if self.kind == "ges" and variant in WITH_AUXILIARY_PUZZLES:
+        if self.kind == "ges" and variant in WITH_AUXILIARY_PUZZLES and self.recipe.learns_puzzles:
             # The whole pictures pass last, so that they weigh more in the running statistics.
             losses.insert(0, partial(self._puzzles, *draw_for_puzzles()))
         return losses
 
     def _classes(self, pixels: Tensor, labels: Tensor, generator: torch.Generator) -> Tensor:
         layers, images = training_layers(self.model), self.model.normalise(pixels)
+        if self.recipe.own_share:
+            shares = augment.Dice(generator, pixels).uniform(0, self.recipe.own_share, 1)
+            layers = with_own_statistics(layers, shares)
         if self.recipe.mixes_styles:
             layers = MixingStyles(layers.backend, layers.weights, layers.norm, generator=generator)
         if self.kind == "sources":

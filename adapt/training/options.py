@@ -66,6 +66,9 @@ class Options:
             and (self.epochs or self.recipe != "strong"),
             "The predictive recipe is for GeS: add --networks ges.": self.recipe == "predictive"
             and self.networks != "ges",
+            "polish does not teach GeS its puzzles: add --start-from.": self.recipe == "polish"
+            and self.trains("ges")
+            and not self.start_from,
             "--adapt-to needs a network with a puzzle: ges, rotation or jigen.": self.adapt_to
             and not (has_puzzles or is_jigen),
             "--side-domains needs the variant ges or rotation.": self.side_domains

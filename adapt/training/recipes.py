@@ -20,8 +20,12 @@ class Recipe:
     augmentation: Augmentation
     layers: tuple[str, ...] = ("",)  # the starts of the names of those that learn
     mixes_styles: bool = False
+    own_share: float = 0  # the most of a picture's own statistics in BatchNorm; needs `averages`
     averages: bool = False  # the weights of the second half, in place of choosing among them
-    puzzle_share: float = 1  # scrambles for each whole picture
+
+    @property
+    def learns_puzzles(self) -> bool:
+        return "aux.".startswith(self.layers)
 
     def slowing(self, progress: float) -> float:
         if self.drop_at is None:
@@ -44,10 +48,10 @@ _POLISH = Recipe(
     weight_decay=5e-4,
     drop_at=1,  # never: averaging does that work
     augmentation=replace(_STRONG, least_area=0.35, distorts=True, shrink=0.72),
-    layers=(*_LATE, *_HEAD, "aux.", "puzzle."),
+    # Not the auxiliary block: taught on shrunken scrambles, it forgets how to solve real ones.
+    layers=(*_LATE, *_HEAD),
     mixes_styles=True,
     averages=True,
-    puzzle_share=0.125,
 )
 _RECIPES = {
     ("sources", "paper"): _SOURCES,
@@ -55,7 +59,7 @@ _RECIPES = {
     ("ges", "paper"): _GES,
     ("ges", "strong"): replace(_GES, epochs=25, augmentation=_STRONG),
     ("sources", "polish"): _POLISH,
-    ("ges", "polish"): _POLISH,
+    ("ges", "polish"): replace(_POLISH, own_share=0.6),
     ("ges", "predictive"): Recipe(
         6, 16, "adam", 1e-4, 1e-3, ("classifier.",), 1e-6, 4 / 6, Augmentation()
     ),

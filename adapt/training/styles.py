@@ -1,6 +1,6 @@
 """Feature statistics that change hands in training, so that a network expects them to move."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -10,6 +10,16 @@ from adapt.models.resnet import Layers
 
 _STAGE_ENTRANCES = tuple(f"backbone.layer{stage}.0" for stage in (2, 3, 4))
 _CHANCE = 0.5
+
+
+def with_own_statistics(layers: Layers, shares: Tensor) -> Layers:
+    """The backbone mixes each picture's own statistics in, as GeOS+ will when it answers."""
+    mixed = norms.OwnMixedIn(shares, into_batch=True)
+
+    def norm(x: Tensor, weights: norms.Weights, layer: str) -> Tensor:
+        return (mixed if layer.startswith("backbone.") else layers.norm)(x, weights, layer)
+
+    return replace(layers, norm=norm)
 
 
 @dataclass(frozen=True)
