@@ -38,14 +38,15 @@ def test_geos_follows_its_algorithm_box(ges, emoji, move_backbone):
 def test_geos_plus_follows_its_description(ges, emoji):
     state, image = geos_plus.start([ges], Settings(rate=1e-3)), emoji(1)
     network = reference.Ges(ges.weights)
-    mix_own_statistics(network.backbone, 0.1)
+    mix_own_statistics(network.backbone, 0.15)
     network.aux.bn1.momentum = network.aux.bn2.momentum = 0.0
     network.aux.conv1.requires_grad_(False)
     network.aux.bn1.requires_grad_(False)
     first, _ = reference.geos(network, image[0], [state.posed] * 3)
-    second = reference.average([network], F.interpolate(image.flip(3), 128, mode="bilinear"))[0]
+    views = [F.interpolate(image.flip(3), size, mode="bilinear") for size in (128, 64)]
+    others = sum(reference.average([network], view)[0] for view in views)
     assert len(state.posed) == 4
-    assert_close(geos.step(state, image).probabilities[0], (first + second) / 2, atol=2e-4, rtol=0)
+    assert_close(geos.step(state, image).probabilities[0], (first + others) / 3, atol=2e-4, rtol=0)
 
 
 def test_pictures_in_flight_do_not_affect_each_other(ges, emoji):

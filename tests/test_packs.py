@@ -17,6 +17,7 @@ from adapt.data import catalogue
 from adapt.models.loader import load_model
 from adapt.models.pack import bundled_packs, open_pack
 from adapt.paths import WEIGHTS
+from adapt.training.examples import Examples, puzzle_accuracy
 
 PHOTO = "sources/photo.safetensors"
 
@@ -72,6 +73,14 @@ def test_bundled_packs_are_whole_and_small():
 def test_the_decoded_models_recognise_emoji():
     for method in ("average", "ges"):
         assert adapt.classify("sample:emoji", method=method, limit=16).accuracy >= 0.75
+
+
+def test_the_bundled_ges_models_solve_puzzles(pack):
+    emoji = catalogue.named_target("sample:emoji", pack.classes).pictures
+    examples = Examples.of(emoji, pack.size("ges"), pack.classes)
+    for name in pack.manifest.ges:
+        model = load_model(pack, "ges", name, Backend())
+        assert puzzle_accuracy(model, examples) >= 0.15, name  # chance is 1 in 30
 
 
 def test_a_folder_and_the_hub_give_the_same_weights(copy, local_hub, sources):

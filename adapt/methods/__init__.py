@@ -120,7 +120,7 @@ register(Method(
 ))
 register(Method(
     "ges-norm", "Statistics only, one picture",
-    "A tenth of the picture's own statistics is mixed into the network; nothing is learned.",
+    "A little of the picture's own statistics is mixed into the network; nothing is learned.",
     ges_norm.start, ges_norm.step, "ges", variants=WITH_AUXILIARY_PUZZLES,
 ))
 register(Method(
@@ -136,12 +136,12 @@ register(Method(
 register(Method(
     "geos-plus", "GeOS+ (ours)",
     "Unlike GeOS, it also mixes the picture's own statistics into the network, poses only "
-    f"{geos_plus.RECIPE.puzzles} of the puzzles, and looks again at an enlarged mirror image.",
+    f"{geos_plus.RECIPE.puzzles} of the puzzles, and looks again at two mirror images.",
     geos_plus.start, geos_plus.step, **_WITH_PUZZLES,
 ))
 register(Method(
     "geos-plus.one-view", "Statistics with puzzle steps",
-    "GeOS+ without its second look, so that the puzzle steps can be judged by themselves.",
+    "GeOS+ without the mirror images, so that the puzzle steps can be judged by themselves.",
     geos_plus.start_with_one_view, geos_plus.step, **_WITH_PUZZLES, is_advanced=True,
 ))
 register(Method(

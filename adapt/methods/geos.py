@@ -33,7 +33,7 @@ class Recipe:
     puzzles: int | None = None  # how many of the permutations to pose; None is all
     learning_layers: tuple[str, ...] = ("aux.", "puzzle.")
     moves_statistics: bool = True  # of the auxiliary block
-    second_view: bool = False  # average the answer with that for an enlarged mirror image
+    other_views: bool = False  # average the answer with those for mirror images of other sizes
     episode: "type[Episode] | None" = None  # another way to learn from the picture
 
 
@@ -163,8 +163,8 @@ class Episode:
         model, recipe, count = self.state.model, self.state.recipe, len(self.images)
         if self._whole is None or self._seen:
             views = [self.images]
-            if recipe.second_view:
-                views.append(augment.second_view(self.images))
+            if recipe.other_views:
+                views += augment.other_views(self.images)
             backbone = model.layers(self._own, recipe.backbone_norm).backbone
             self._whole = [_side_by_side(backbone(view), count) for view in views]
         layers = model.layers(self._own)

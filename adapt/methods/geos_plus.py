@@ -1,4 +1,4 @@
-"""GeOS+: the picture's own statistics, a few of its puzzles, and a second look.
+"""GeOS+: the picture's own statistics, a few of its puzzles, and two more looks.
 
 A picture's channel statistics carry its style, so mixing them into every BatchNorm layer takes
 some of the style out. The puzzle steps are GeOS's, on fewer scrambles and the last layer of the
@@ -17,11 +17,11 @@ from adapt.settings import Settings
 __all__ = ["start", "step"]
 
 RECIPE = geos.Recipe(
-    backbone_norm=norms.OwnMixedIn(0.1),
+    backbone_norm=norms.OwnMixedIn(0.15),
     puzzles=4,
     learning_layers=("aux.conv2", "aux.bn2", "puzzle."),
     moves_statistics=False,
-    second_view=True,
+    other_views=True,
 )
 
 
@@ -30,4 +30,4 @@ def start(models: Sequence[Model], settings: Settings) -> geos.State:
 
 
 def start_with_one_view(models: Sequence[Model], settings: Settings) -> geos.State:
-    return geos.start(models, settings, replace(RECIPE, second_view=False))
+    return geos.start(models, settings, replace(RECIPE, other_views=False))

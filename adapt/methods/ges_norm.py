@@ -12,5 +12,5 @@ __all__ = ["start", "step"]
 
 
 def start(models: Sequence[Model], settings: Settings) -> geos.State:
-    recipe = replace(geos_plus.RECIPE, learning_layers=(), second_view=False)
+    recipe = replace(geos_plus.RECIPE, learning_layers=(), other_views=False)
     return geos.start(models, replace(settings, iterations=0), recipe)

@@ -41,14 +41,14 @@ class Dice:
         return torch.randint(count, (self._count,), generator=self._generator).to(self._device)
 
 
-def second_view(images: Tensor) -> Tensor:
-    """Mirrored, and one cell of the feature map larger.
+def other_views(images: Tensor) -> list[Tensor]:
+    """Mirrored, and one cell of the feature map larger and smaller.
 
-    Training crops pictures, so a network expects things larger than a whole picture shows them
-    (Touvron et al., 2019).
+    Training crops and shrinks pictures, so the size at which a network knows things best is seldom
+    that of a whole picture (Touvron et al., 2019).
     """
-    size = (round(images.shape[3] / 32) + 1) * 32
-    return F.interpolate(images.flip(3), size, mode="bilinear")
+    cells, mirrored = round(images.shape[3] / 32), images.flip(3)
+    return [F.interpolate(mirrored, (cells + more) * 32, mode="bilinear") for more in (1, -1)]
 
 
 def augmented(pixels: Tensor, how: Augmentation, dice: Dice) -> Tensor:
