@@ -55,6 +55,7 @@ def test_a_pack_of_format_1_opens_whole():
     folder = Path(__file__).parent / "pack-format-1"
     stored = json.loads((folder / "pack.json").read_text())
     assert open_pack(folder).manifest.model_dump(mode="json", exclude_unset=True) == stored
+    assert adapt.classify("sample:emoji", pack=folder, sources="photo", limit=2).images == 2
     result = adapt.classify("sample:photograph", pack=folder, sources="photo", method="average")
     assert result.accuracy >= 0.75
 

@@ -139,6 +139,7 @@ def test_averaging_keeps_the_mean_of_the_second_half(imagenet, tmp_path):
 
 
 def test_own_statistics_in_training_run_from_batch_norm_to_instance_norm(ges):
+    torch.manual_seed(0)
     x, layer = torch.randn(3, 64, 5, 5) * 2 + torch.randn(3, 64, 1, 1), "backbone.layer1.0.bn1"
     layers = ges.layers(norm=norms.Batch())
     mixed = with_own_statistics(layers, torch.tensor([[0.0], [1.0], [0.0]]))
