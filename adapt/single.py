@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from adapt.backend import refusing_out_of_memory
+from adapt.backend import heap, refusing_out_of_memory
 from adapt.data import stream
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
@@ -76,6 +76,7 @@ class SingleRun:
             if method.practises_puzzles:
                 self._note(*episode.marks().tolist())
             self.adapted, self.has_advanced = self._answer(episode), True
+        heap.count_step()
 
     def guess(self, permutation: int) -> Guess:
         features, posed = self._episode.puzzles()

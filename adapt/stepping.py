@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from adapt import frozen
-from adapt.backend import Backend, refusing_out_of_memory
+from adapt.backend import Backend, heap, refusing_out_of_memory
 from adapt.data.picture import Picture
 from adapt.errors import Refusal
 from adapt.methods.outcome import Outcome
@@ -59,6 +59,7 @@ class Stepper:
                 outcome = method.step(self.state, votes if method.sees_frozen_votes else images)
         refuse_if_diverged(outcome, self.plan)
         self.taken += 1
+        heap.count_step()
         on_cpu = Outcome(**{name: tensor.cpu() for name, tensor in outcome.tensors().items()})
         return Record(on_cpu, votes, time.perf_counter() - started, models[0].backend.device)
 

@@ -1,15 +1,17 @@
 """Arithmetic and graph capture. Needs no Gradio, and no network once the backbone is cached."""
 
+import platform
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import psutil
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from adapt import Refusal
-from adapt.backend import Backend, choose, device, graphs, winograd
+from adapt import Refusal, start
+from adapt.backend import Backend, choose, device, graphs, heap, winograd
 from adapt.methods import METHODS
 from adapt.models.loader import load_model
 from adapt.settings import Settings
@@ -141,3 +143,15 @@ def test_cuda_agrees_with_the_cpu(pack, emoji, name):
     exact = answers(pack, Backend(), name, batches)
     assert_close(answers(pack, choose("cuda", "float32"), name, batches), exact, atol=1e-2, rtol=0)
     assert (answers(pack, choose("cuda"), name, batches) - exact).abs().mean() < 0.02
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="another allocator")
+def test_a_long_run_gives_stranded_memory_back(small_pack, monkeypatch):
+    run = start("sample:emoji", pack=small_pack, method="geos-plus", limit=2, device="cpu")
+    next(run)
+    blocks = [torch.ones(10**6) for _ in range(100)]
+    del blocks[::2]  # 200 MB, between blocks that are still in use
+    before = psutil.Process().memory_info().rss
+    monkeypatch.setattr(heap, "STEPS_BETWEEN_TRIMS", 1)
+    next(run)
+    assert psutil.Process().memory_info().rss < before - 150e6

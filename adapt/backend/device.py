@@ -1,6 +1,5 @@
 """Which device and number format to compute in, and the operations that depend on them."""
 
-import ctypes
 import functools
 import os
 import platform
@@ -13,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from adapt.backend import winograd
+from adapt.backend import heap, winograd
 from adapt.errors import Refusal
 
 T = TypeVar("T")
@@ -110,7 +109,7 @@ def choose(device: str = "auto", precision: str = "auto", graphs: bool = False) 
         raise Refusal(f"CUDA graphs need a CUDA device, and this run is on {device}.")
     if device == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32
-    _keep_freed_memory()
+    heap.keep_freed_memory()
     fast = precision == "auto"
     if fast and _has_native_bfloat16(device):
         return Backend(device, torch.bfloat16, graphs=graphs)
@@ -128,16 +127,6 @@ def _has_native_bfloat16(device: str) -> bool:
     ceiling = os.environ.get("ONEDNN_MAX_CPU_ISA", "DEFAULT").upper()
     allowed = any(part in ceiling for part in ("DEFAULT", "ALL", "BF16", "FP16", "AMX", "AVX10"))
     return device == "cpu" and allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, so each batch would fault its pages in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(-4, 0)  # M_MMAP_MAX
-        mallopt(-1, 2**31 - 1)  # M_TRIM_THRESHOLD
-        mallopt(-8, 1)  # M_ARENA_MAX: other threads' arenas cannot hold large blocks
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class Options:
             and (self.epochs or self.recipe != "strong"),
             "The predictive recipe is for GeS: add --networks ges.": self.recipe == "predictive"
             and self.networks != "ges",
-            "polish does not teach GeS its puzzles: add --start-from.": self.recipe == "polish"
+            "polish leaves part of GeS untrained: add --start-from.": self.recipe == "polish"
             and self.trains("ges")
             and not self.start_from,
             "--adapt-to needs a network with a puzzle: ges, rotation or jigen.": self.adapt_to
