@@ -11,7 +11,7 @@ import adapt
 from adapt import Refusal
 from adapt.data.catalogue import named_target
 from adapt.feature_map import places
-from adapt.methods import METHODS, decision, lame, shot, t3a
+from adapt.methods import METHODS, decision, geos_plus, lame, shot, t3a
 from adapt.models import norms
 from adapt.models.networks import source_features
 from adapt.settings import Settings, schema
@@ -153,3 +153,8 @@ def test_every_method_has_a_diagram_of_its_own():
         for name in METHODS
         if name.startswith("tepla-plus.")  # the ablation's, if registered
     ]
+
+
+def test_the_diagram_gives_the_share_that_geos_plus_uses():
+    share = geos_plus.RECIPE.backbone_norm.share
+    assert f"{1 - share:g} μ<sub>stored</sub> + {share:g} μ" in diagram.diagram("geos-plus")

@@ -98,6 +98,4 @@ def _mark(options: argparse.Namespace) -> None:
     table = marking.rows(options.folder, marking.Checker(packs, machine) if options.check else None)
     options.out.write_bytes(csv_text(table).encode("utf-8-sig", "replace"))
     doubtful = sum(row["check"].startswith(("unreadable", "DIFFERS")) for row in table)
-    print(
-        f"Wrote {len(table)} rows to {options.out}; {doubtful} need a look (see the column check)."
-    )
+    print(f"Wrote {options.out}. Runs: {len(table)}; doubtful in the column check: {doubtful}.")
