@@ -1,25 +1,22 @@
 """The Python API."""
 
+__lazy_modules__ = ["adapt.run"]  # PyTorch takes seconds to import, and a refusal should not wait
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adapt.data.catalogue import open_target
 from adapt.models.pack import open_pack
 from adapt.result import Result
+from adapt.run import Run
 from adapt.settings import parse
 
-if TYPE_CHECKING:
-    from adapt.run import Run
 
-
-def start(path: str | Path, **settings: Any) -> "Run":
+def start(path: str | Path, **settings: Any) -> Run:
     """A run on an image, a folder or a zip, to iterate batch by batch."""
     parsed = parse(settings)
     pack = open_pack(parsed.pack)
     target = open_target(path, pack.classes, parsed.domain)
-
-    from adapt.run import Run  # PyTorch takes seconds to import, and a refusal should not wait
-
     return Run(target, parsed, pack)
 
 

@@ -1,17 +1,25 @@
 """The command line."""
 
+# PyTorch and matplotlib take seconds to import, and a refusal should not wait.
+__lazy_modules__ = ["adapt", "adapt.experiments.commands", "adapt.methods"]
+
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import huggingface_hub.constants
+from PIL import Image
 from tqdm import tqdm
 
-from adapt import api, flags, publishing
+from adapt import api, export, flags, plots, publishing, race
 from adapt.errors import Refusal
+from adapt.experiments.commands import add_commands
 from adapt.files import write_whole
+from adapt.methods import METHODS
 from adapt.result import Result, read_saved_run
 from adapt.settings import Settings, items, schema
 from adapt.teaching import commands as teaching
@@ -62,17 +70,22 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     benchmarks = commands.add_parser("bench", help="measure accuracy and speed")
     # These two need PyTorch, whose import would hold up every refusal.
     if "bench" in arguments[:1]:
-        from adapt.experiments.commands import add_commands
-
         add_commands(benchmarks)
     elif "run" in arguments[:1] and {"-h", "--help"} & {*arguments}:
-        from adapt.methods import METHODS
-
         run.epilog = f"methods: {', '.join(METHODS)}"
     return parser
 
 
+def _configure_process() -> None:
+    """Only a program may do this: as a library, we leave other people's processes alone."""
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    Image.MAX_IMAGE_PIXELS = None  # limits.MEGAPIXELS decides instead
+    warnings.filterwarnings("ignore", category=UserWarning, module="PIL")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    _configure_process()
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         options = _parser(arguments).parse_args(arguments)
@@ -111,7 +124,6 @@ def _finish(path: str, settings: Settings, out: Path | None) -> Result:
 
 
 def _race(options: argparse.Namespace) -> None:
-    from adapt import plots, race  # matplotlib is slow to import
 
     if all(path.lower().endswith(".json") for path in options.paths):
         results = [read_saved_run(Path(path).read_bytes()) for path in options.paths]
@@ -133,7 +145,5 @@ def _run(options: argparse.Namespace) -> None:
     result = _finish(options.path, flags.settings_of(options), options.out)
     print(result.model_dump_json(ensure_ascii=True) if options.json else summary(result))
     if options.out:
-        from adapt import export  # matplotlib is slow to import
-
         for name, data in (export.tables(result) | export.figures(result)).items():
             (options.out / name).write_bytes(data)

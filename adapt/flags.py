@@ -3,11 +3,8 @@
 import argparse
 from collections.abc import Collection
 from dataclasses import fields
-from typing import TypeVar
 
 from adapt.settings import Settings, parse_as, schema
-
-T = TypeVar("T")
 
 MACHINE = ("device", "precision", "cuda_graphs")
 
@@ -27,7 +24,9 @@ def add_fields(
         parser.add_argument(flag, metavar=value, help=text + default)
 
 
-def fields_of(given: argparse.Namespace, kind: type[T], names: Collection[str] | None = None) -> T:
+def fields_of[T](
+    given: argparse.Namespace, kind: type[T], names: Collection[str] | None = None
+) -> T:
     wanted = names or [field.name for field in fields(kind)]  # type: ignore[arg-type]
     values = {name: getattr(given, name, None) for name in wanted}
     return parse_as(kind, {name: value for name, value in values.items() if value is not None})

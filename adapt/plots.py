@@ -267,7 +267,7 @@ def confusion(result: Result) -> Figure:
     box = plot.get_position()
     plot.set_position((0.16, box.y0, 0.82, box.height))
     if len(names) <= 12:
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(counts).tolist():
             colour = "white" if shares[row, column] > 0.55 else "black"
             plot.text(column, row, counts[row, column], ha="center", va="center", color=colour)
     return finish(plot)

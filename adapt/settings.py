@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator
 from pydantic.dataclasses import dataclass
@@ -13,8 +13,6 @@ from pydantic.dataclasses import dataclass
 from adapt.errors import Refusal
 from adapt.limits import Limit
 from adapt.validation import validating
-
-T = TypeVar("T")
 
 UPPER_LIMITS = {
     "batch_size": Limit("batch_size", 128),
@@ -120,7 +118,7 @@ def parse(values: Mapping[str, Any]) -> Settings:
     return parse_as(Settings, values)
 
 
-def parse_as(kind: type[T], values: Mapping[str, Any]) -> T:
+def parse_as[T](kind: type[T], values: Mapping[str, Any]) -> T:
     """Values from outside. Names may be spelled as flags are: batch-size."""
     with validating("the settings"):
         return _adapter(kind).validate_python({k.replace("-", "_"): v for k, v in values.items()})

@@ -9,7 +9,6 @@ import torch
 from browsing import browser, server, visit  # noqa: F401 - fixtures
 from hub_stand_in import Hub
 
-import adapt  # noqa: F401 - turns telemetry off before Gradio is imported
 from adapt.backend import Backend
 from adapt.data import stream
 from adapt.data.catalogue import SAMPLES, named_target
@@ -17,6 +16,7 @@ from adapt.models.loader import load_model
 from adapt.models.pack import open_pack
 from adapt.paths import WEIGHTS
 
+os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):  # they share the cores
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
     os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())

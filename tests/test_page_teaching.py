@@ -5,7 +5,7 @@ import shutil
 from types import SimpleNamespace
 
 import gradio as gr
-import httpx
+import httpx2
 from browsing import choose, downloaded, expect, finished_run
 
 import adapt
@@ -191,7 +191,7 @@ def test_the_class_as_a_domain(visit, server, browser):
 
 
 def test_the_load_tests_visitor_can_use_the_page(server):
-    with httpx.Client(base_url=server.address, timeout=120) as client:
+    with httpx2.Client(base_url=server.address, timeout=120) as client:
         served = SimpleNamespace(client=client, config=client.get("/config").json())
         files = sorted((SAMPLES / "emoji" / "dog").iterdir())[:2]
         crowd, (alone,) = load._pictures(served, files), load._pictures(served, files[:1])

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import huggingface_hub
 import pytest
 from packaging.requirements import Requirement
@@ -103,8 +103,8 @@ def test_a_published_space_starts_on_zero_gpu_behind_its_password(
             )
         )
         while started[0].poll() is None:
-            with suppress(httpx.TransportError):
-                httpx.get(address)
+            with suppress(httpx2.TransportError):
+                httpx2.get(address)
                 break
             time.sleep(0.2)
         return address
@@ -113,8 +113,8 @@ def test_a_published_space_starts_on_zero_gpu_behind_its_password(
     monkeypatch.setenv("SHIFT_LAB_PASSWORD", "sesame")
     try:
         assert main(["publish", "space", "someone/lab", "--password"]) == 0
-        assert httpx.get(f"{address}/config").status_code == 401
-        wrong = httpx.post(f"{address}/login", data={"username": "a", "password": "open"})
+        assert httpx2.get(f"{address}/config").status_code == 401
+        wrong = httpx2.post(f"{address}/login", data={"username": "a", "password": "open"})
         assert wrong.status_code == 400
     finally:
         for process in started:

@@ -6,7 +6,6 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -14,9 +13,6 @@ from torch import Tensor
 
 from adapt.backend import heap, winograd
 from adapt.errors import Refusal
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class Backend:
             groups=x.shape[1] // weight.shape[1],
         )
 
-    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def each[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """`work` on each item; side by side, on a stream each, under CUDA graphs."""
         if not (self.graphs and self.device == "cuda"):
             return [work(item) for item in items]

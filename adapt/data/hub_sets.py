@@ -1,11 +1,15 @@
 """Data sets on the Hub: parquet files with the columns image, domain and label."""
 
+__lazy_modules__ = ["pyarrow.parquet"]
+
 import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from pyarrow.parquet import read_schema, read_table
 
 from adapt import hub
 from adapt.data.entries import Entry
@@ -22,18 +26,16 @@ class HubSet:
 
     def labels(self) -> Sequence[str]:
         """In the order of the label column, which need not be any pack's."""
-        import pyarrow.parquet  # slow to import
 
         if self.known_labels:
             return self.known_labels
-        notes = pyarrow.parquet.read_schema(self._part(0)).metadata[b"huggingface"]
+        notes = read_schema(self._part(0)).metadata[b"huggingface"]
         return json.loads(notes)["info"]["features"]["label"]["names"]
 
     def read(self, domain: str, classes: Sequence[str]) -> TargetSet:
-        import pyarrow.parquet
 
         parts, labels = [self._part(number) for number in range(self.parts)], self.labels()
-        rows = pyarrow.parquet.read_table(parts, filters=[("domain", "=", domain)]).to_pylist()
+        rows = read_table(parts, filters=[("domain", "=", domain)]).to_pylist()
         entries = []
         for number, row in enumerate(rows):
             data, name = row["image"]["bytes"], row["image"]["path"] or f"{number:05}"

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import warnings
 from typing import IO
 
 import numpy as np
@@ -17,9 +16,6 @@ LONGEST_SIDE = 256  # a little more than the networks see
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
-# Pillow warns at 89 megapixels; limits.MEGAPIXELS decides instead.
-Image.MAX_IMAGE_PIXELS = None
-warnings.filterwarnings("ignore", category=UserWarning, module="PIL")
 
 
 class NotAnImage(Refusal):

@@ -1,7 +1,8 @@
 """The order in which pictures arrive, and their decoding ahead of the model."""
 
+import itertools
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -26,7 +27,7 @@ def ordered(pictures: Sequence[Picture], order: str, seed: int, limit: int | Non
 
 
 def batched(pictures: Sequence[Picture], batch_size: int) -> list[Sequence[Picture]]:
-    return [pictures[start : start + batch_size] for start in range(0, len(pictures), batch_size)]
+    return list(itertools.batched(pictures, batch_size))
 
 
 def stacked(pictures: Sequence[Picture], size: int) -> Tensor:
@@ -35,7 +36,7 @@ def stacked(pictures: Sequence[Picture], size: int) -> Tensor:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
 
-def decoded(batches: Sequence[Sequence[Picture]], size: int) -> Generator[Tensor, None, None]:
+def decoded(batches: Sequence[Sequence[Picture]], size: int) -> Iterator[Tensor]:
     waiting: deque[Future[Tensor]] = deque()
     for batch in batches:
         waiting.append(_decoders.submit(stacked, batch, size))

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 import psutil
 
 from adapt.errors import Refusal
@@ -31,17 +31,17 @@ class Server:
         self.process = psutil.Popen(
             [sys.executable, *command], env=environment, stdout=subprocess.DEVNULL
         )
-        self.client = httpx.Client(
+        self.client = httpx2.Client(
             base_url=f"http://127.0.0.1:{port}",
             timeout=_PATIENCE,
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None),
             trust_env=False,
         )
 
     def __enter__(self) -> "Server":
         deadline = time.monotonic() + _PATIENCE
         while self.process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(httpx.TransportError):
+            with contextlib.suppress(httpx2.TransportError):
                 self.config = self.client.get("/config").json()
                 while self.process.cpu_percent(2) > 30 and time.monotonic() < deadline:
                     pass  # it is warming up

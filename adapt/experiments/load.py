@@ -17,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
@@ -32,7 +31,6 @@ from adapt.settings import Settings
 from adapt.teaching import lessons
 from adapt.teaching.lessons import Lesson
 
-T = TypeVar("T")
 Choice = tuple[Lesson, tuple[int, ...]]
 
 _UNPREPARED_SEED = 1001
@@ -46,7 +44,7 @@ class Visit:
     status: str = ""
 
 
-def _together(
+def _together[T](
     server: Server, queries: Sequence[str], visit: Callable[[Browser, T], Visit], items: Sequence[T]
 ) -> list[Visit]:
     """Every page is open before the first click."""
@@ -85,7 +83,9 @@ def _pictures(server: Server, files: Sequence[Path]) -> list[Visit]:
     return _together(server, ["tab=image"] * len(files), visit, files)
 
 
-def _with_a_folder(server: Server, archive: Path, meanwhile: Callable[[], T]) -> tuple[T, Result]:
+def _with_a_folder[T](
+    server: Server, archive: Path, meanwhile: Callable[[], T]
+) -> tuple[T, Result]:
     """The folder runs from before `meanwhile` until after it."""
     with closing(Browser(server, "tab=folder")) as browser:
         browser.upload("folder-picker", archive, "upload")

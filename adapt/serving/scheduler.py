@@ -11,11 +11,8 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from enum import IntEnum
-from typing import TypeVar
 
 from adapt.errors import Refusal
-
-T = TypeVar("T")
 
 
 class Priority(IntEnum):
@@ -100,7 +97,7 @@ class Scheduler:
             is_taken = self._current is not None and self._current.priority != Priority.WARM_UP
             return len(others) + is_taken
 
-    def call(self, work: Callable[[], T]) -> T:
+    def call[T](self, work: Callable[[], T]) -> T:
         """One short piece of work, ahead of the streams."""
         results: list[T] = []
 

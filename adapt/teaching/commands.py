@@ -1,19 +1,20 @@
 """`python -m adapt lessons ...` and `python -m adapt mark ...`"""
 
+# These need PyTorch, whose import would hold up every refusal.
+__lazy_modules__ = ["adapt.serving.lab", "adapt.teaching", "adapt.teaching.lessons"]
+
 import argparse
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from adapt import flags
 from adapt.errors import Refusal
 from adapt.models.pack import bundled_packs, open_pack
 from adapt.result import csv_text
+from adapt.serving.lab import Lab
+from adapt.teaching import marking, running
+from adapt.teaching.lessons import Lesson, find, read_lessons
 from adapt.terminal import printable
-
-if TYPE_CHECKING:
-    from adapt.serving.lab import Lab
-    from adapt.teaching.lessons import Lesson
 
 
 def add_lesson_commands(parser: argparse.ArgumentParser) -> None:
@@ -40,17 +41,13 @@ def _add_machine(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, flags.MACHINE)
 
 
-def _chosen(options: argparse.Namespace) -> "tuple[Lab, list[Lesson]]":
-    from adapt.serving.lab import Lab  # these need PyTorch, whose import holds up every refusal
-    from adapt.teaching import lessons
-
-    every = lessons.read_lessons()
-    chosen = [lessons.find(every, name) for name in options.names or every]
+def _chosen(options: argparse.Namespace) -> tuple[Lab, list[Lesson]]:
+    every = read_lessons()
+    chosen = [find(every, name) for name in options.names or every]
     return Lab(options.pack, flags.settings_of(options, flags.MACHINE)), chosen
 
 
 def _check(options: argparse.Namespace) -> int:
-    from adapt.teaching import running
 
     if options.seeds < 1:
         raise Refusal("Check at least one seed.")
@@ -70,7 +67,6 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _prepare(options: argparse.Namespace) -> None:
-    from adapt.teaching import running
 
     lab, lessons = _chosen(options)
     if not options.names:
@@ -89,7 +85,6 @@ def _prepare(options: argparse.Namespace) -> None:
 
 
 def _mark(options: argparse.Namespace) -> None:
-    from adapt.teaching import marking
 
     if options.out.exists():
         raise Refusal(f"{options.out} exists and may hold your marks: choose another --out.")

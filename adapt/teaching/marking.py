@@ -1,5 +1,7 @@
 """A folder of saved runs as one table."""
 
+__lazy_modules__ = ["adapt.run"]  # only checking needs PyTorch
+
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +16,7 @@ from adapt.data import catalogue
 from adapt.errors import Refusal
 from adapt.models.pack import Pack
 from adapt.result import Result, read_saved_run
+from adapt.run import Run
 from adapt.settings import Settings
 
 TOLERANCE = 0.03  # the share of answers that another machine's arithmetic may change
@@ -53,7 +56,6 @@ class Checker:
         return f"{verdict}: {changed} of {saved.images} answers; accuracy here {again.accuracy:.3f}"
 
     def _run_again(self, saved: Result, data: str) -> Result:
-        from adapt.run import Run  # only checking needs PyTorch
 
         pack, machine = self._packs[saved.pack], self._machine
         settings = replace(

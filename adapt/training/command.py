@@ -1,10 +1,14 @@
 """`python -m adapt train ...`"""
 
+# PyTorch takes seconds to import, and a refusal should not wait.
+__lazy_modules__ = ["adapt.backend", "adapt.training.workshop"]
+
 import argparse
 import sys
 from pathlib import Path
 
 from adapt import flags
+from adapt.backend import choose
 from adapt.errors import Refusal
 from adapt.models.pack import Pack, open_pack
 from adapt.settings import Settings
@@ -12,6 +16,7 @@ from adapt.terminal import listed_skips, printable
 from adapt.training import blueprint
 from adapt.training.corpus import read_corpus
 from adapt.training.options import Options
+from adapt.training.workshop import Workshop
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,10 +43,7 @@ def train(data: str, out: Path, options: Options, machine: Settings) -> Pack:
     for note in notes:
         print(printable(note), file=sys.stderr)
 
-    from adapt import backend  # PyTorch takes seconds to import, and a refusal should not wait
-    from adapt.training.workshop import Workshop
-
-    chosen = backend.choose(machine.device, machine.precision)
+    chosen = choose(machine.device, machine.precision)
     return Workshop(corpus, options, start, out, chosen).make_pack()
 
 
