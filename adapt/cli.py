@@ -1,9 +1,10 @@
 """The command line."""
 
 # PyTorch and matplotlib take seconds to import, and a refusal should not wait.
-__lazy_modules__ = ["adapt", "adapt.experiments.commands", "adapt.methods"]
+__lazy_modules__ = ["adapt", "adapt.experiments.commands", "adapt.methods", "adapt.run"]
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -15,12 +16,16 @@ import huggingface_hub.constants
 from PIL import Image
 from tqdm import tqdm
 
-from adapt import api, export, flags, plots, publishing, race
+from adapt import api, doctor, export, flags, plots, race
+from adapt.data.outputs import RACE
 from adapt.errors import Refusal
 from adapt.experiments.commands import add_commands
 from adapt.files import write_whole
 from adapt.methods import METHODS
+from adapt.publishing import commands as publishing
+from adapt.publishing.space import PACK, PASSWORD
 from adapt.result import Result, read_saved_run
+from adapt.run import Run
 from adapt.settings import Settings, items, schema
 from adapt.teaching import commands as teaching
 from adapt.terminal import printable, summary
@@ -67,6 +72,10 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     teaching.add_mark_arguments(commands.add_parser("mark", help="a folder of saved runs as a CSV"))
     publishing.add_commands(commands.add_parser("publish", help="a pack or the Space, to the Hub"))
 
+    check = commands.add_parser("doctor", help="check this machine, for a report")
+    flags.add_settings(check, ("device",))
+    check.set_defaults(command=lambda given: doctor.report(flags.settings_of(given).device))
+
     benchmarks = commands.add_parser("bench", help="measure accuracy and speed")
     # These two need PyTorch, whose import would hold up every refusal.
     if "bench" in arguments[:1]:
@@ -82,6 +91,8 @@ def _configure_process() -> None:
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     Image.MAX_IMAGE_PIXELS = None  # limits.MEGAPIXELS decides instead
     warnings.filterwarnings("ignore", category=UserWarning, module="PIL")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -89,7 +100,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         options = _parser(arguments).parse_args(arguments)
-        return options.command(options) or 0
+        status = options.command(options) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # its reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except Refusal as refusal:
         print(printable(str(refusal)), file=sys.stderr)
         return 2
@@ -104,18 +120,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _serve(options: argparse.Namespace) -> None:
     from adapt.ui.page import serve  # nothing else may need Gradio
 
-    packs = options.pack or items(os.environ.get(publishing.PACK, ""))
+    packs = options.pack or items(os.environ.get(PACK, ""))
     machine, password = (
         flags.settings_of(options, flags.MACHINE),
-        os.environ.get(publishing.PASSWORD),
+        os.environ.get(PASSWORD),
     )
     serve(packs, machine, options.host, options.port, password)
 
 
-def _finish(path: str, settings: Settings, out: Path | None) -> Result:
+def _start(path: str, settings: Settings, out: Path | None) -> Run:
     run = api.start(path, **settings.changes())
     if out:
         out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be
+    return run
+
+
+def _finish(run: Run) -> Result:
     # The bar waits a moment, so that a quick refusal stays the only line.
     with tqdm(desc=run.plan.method.name, total=len(run.pictures), unit="picture", delay=1) as bar:
         for step in run:
@@ -124,26 +144,36 @@ def _finish(path: str, settings: Settings, out: Path | None) -> Result:
 
 
 def _race(options: argparse.Namespace) -> None:
-
     if all(path.lower().endswith(".json") for path in options.paths):
         results = [read_saved_run(Path(path).read_bytes()) for path in options.paths]
     elif len(options.paths) == 1:
         entrants = race.entrants(flags.settings_of(options), options.methods)
-        results = [_finish(options.paths[0], settings, options.out) for settings in entrants]
+        results = [
+            _finish(_start(options.paths[0], settings, options.out)) for settings in entrants
+        ]
     else:
         raise Refusal("Give one set of pictures, or several saved runs.")
     if not all(race.share_a_stream(results[0], other) for other in results):
         raise Refusal("These runs did not meet the same pictures in the same order.")
-    for name, result in (named := race.named(results)).items():
+    named = race.named(results)
+    if options.out:
+        write_whole(options.out / RACE, plots.render(race.figure(named), dpi=200))
+    for name, result in named.items():
         score = "no labels" if result.accuracy is None else f"{result.accuracy:.1%}"
         print(printable(f"{name}: {score}, {result.seconds:.1f} s"))
-    if options.out:
-        write_whole(options.out / "race.png", plots.render(race.figure(named), dpi=200))
 
 
-def _run(options: argparse.Namespace) -> None:
-    result = _finish(options.path, flags.settings_of(options), options.out)
-    print(result.model_dump_json(ensure_ascii=True) if options.json else summary(result))
-    if options.out:
-        for name, data in (export.tables(result) | export.figures(result)).items():
-            (options.out / name).write_bytes(data)
+def _run(options: argparse.Namespace) -> int:
+    run = _start(options.path, flags.settings_of(options), options.out)
+    try:
+        result, status = _finish(run), 0
+    except KeyboardInterrupt:
+        if not run.steps:
+            raise
+        result, status = run.result(), 130
+    try:
+        if options.out:  # before printing, which can fail
+            export.save(result, options.out)
+    finally:
+        print(result.model_dump_json(ensure_ascii=True) if options.json else summary(result))
+    return status

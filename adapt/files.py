@@ -1,10 +1,28 @@
+"""Files are written whole or not at all."""
+
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """A process that is killed meanwhile leaves the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.part")
-    unfinished.write_bytes(data)
-    unfinished.replace(path)
+    write_together({path: data})
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """None replaces its old version before all are on the disk."""
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in files}
+    try:
+        for path, data in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with drafts[path].open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())  # some file systems report a full disk only now
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:  # which names the draft, or no file at all
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        for draft in filter(os.path.exists, drafts.values()):
+            draft.unlink()

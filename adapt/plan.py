@@ -52,7 +52,7 @@ class Plan:
     def load(self, chosen: backend.Backend | None = None) -> list[Model]:
         settings = self.settings
         chosen = chosen or backend.choose(settings.device, settings.precision, settings.cuda_graphs)
-        with backend.refusing_out_of_memory():
+        with backend.computing():
             return [
                 load_model(self.pack, self.method.kind, name, chosen) for name in self.checkpoints
             ]
@@ -96,12 +96,12 @@ def _check(pack: Pack, target: TargetSet, settings: Settings, method: Method) ->
             f"{method.name} needs a {' or '.join(method.variants)} network, and the pack "
             f"{pack.name} has the variant {pack.manifest.variant}."
         )
-    if settings.move_backbone and method.name != "geos":
-        raise Refusal(f"Only geos can move the backbone's statistics, not {method.name}.")
-    if settings.trace and not method.practises_puzzles:
-        raise Refusal(f"{method.name} takes no GeOS steps to trace.")
-    if settings.joins and method.kind != "sources":
-        raise Refusal(f"{method.name} has one network, so no source can join it late.")
+    for name in filter(method.ignores, settings.changes()):
+        users = [other.name for other in methods.METHODS.values() if not other.ignores(name)]
+        raise Refusal(
+            f"{method.name} would ignore the setting {name}: leave it out, or choose a method "
+            f"that uses it, such as {users[0]}."
+        )
     if method.uses_labels and not any(picture.label for picture in target.pictures):
         raise Refusal(f"{method.name} is an oracle and needs labels, which these pictures lack.")
 

@@ -18,13 +18,13 @@ MOST = len(_COLOURS)  # runs
 
 
 def entrants(settings: Settings, names: Sequence[str]) -> list[Settings]:
-    """The first method has all the settings. The others keep their own rate."""
+    """Each gets the settings that it reads, and all but the first keep their own rate."""
     if not 0 < len(names := list(dict.fromkeys(names))) <= MOST:
         raise Refusal(f"A race takes from 1 to {MOST} methods, not {len(names)}.")
     first, *rivals = map(methods.find, names)
-    entered = [replace(settings, method=first.name)]
+    entered = [first.applicable(replace(settings, method=first.name))]
     for rival in rivals:
-        own = replace(settings, method=rival.name, rate=None, move_backbone=False, trace=False)
+        own = rival.applicable(replace(settings, method=rival.name, rate=None))
         entered.append(own if rival.kind == first.kind else replace(own, sources=None, joins=()))
     return entered
 
@@ -51,15 +51,17 @@ def named(results: Sequence[Result]) -> dict[str, Result]:
 
 
 def figure(results: Mapping[str, Result], source: str | None = None) -> Figure:
-    """Their accuracy, or that of one source in each, or without labels their confidence."""
+    """Their accuracy, or that of one source in each, or without labels how much they change."""
     first = next(iter(results.values()))
     is_labelled = all(result.accuracy is not None for result in results.values())
-    title = "Accuracy so far" if is_labelled else "Mean confidence (no labels to score)"
+    title = "Accuracy so far" if is_labelled else "Answers changed so far (no labels)"
     title += f", of the {plots.plain(source)} source" if source else ""
     plot = plots.stream_axes(title, max(result.total for result in results.values()))
     for number, (name, result) in enumerate(results.items()):
         if not is_labelled:
-            curve = np.array([step.confidence for step in result.steps])
+            # Not their confidence, which each method has on a scale of its own.
+            changed = np.cumsum([p.prediction != p.frozen_prediction for p in result.predictions])
+            curve = changed[plots.seen(result) - 1] / plots.seen(result)
         else:
             curve = (
                 plots.source_curve(result, source) if source else plots.accuracy_curves(result)[1]

@@ -124,6 +124,11 @@ class Result(_Record):
             raise ValueError("its accuracy does not match its predictions")
         return self
 
+    @property
+    def partial_note(self) -> str:
+        text = f"Partial: this run was stopped after {self.images:,} of {self.total:,} pictures."
+        return text if self.images < self.total else ""
+
     def as_csv(self) -> str:
         return csv_text([prediction.model_dump() for prediction in self.predictions])
 

@@ -1,11 +1,18 @@
 """A run: settings and a target set in, step records out. Everything else iterates this."""
 
+import contextlib
 import math
-import time
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import IO
+
+from torch import Tensor
 
 from adapt import frozen
+from adapt.backend import turns
+from adapt.backend.choice import fallback_note
 from adapt.data import stream
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
@@ -36,7 +43,7 @@ class Run:
         self.models = self.plan.load()
         self.steps: list[Step] = []
         self.steps_wanted = math.inf  # by its caller, for a run that computes ahead
-        self.notes: list[str] = []  # join the result's warnings
+        self.notes = list(filter(None, [fallback_note(settings.device)]))  # join the warnings
         backend, is_episodic = self.models[0].backend, self.plan.method.learns_from_each_picture
         at_once = 1 if settings.trace else backend.pictures_in_flight
         self.batches = stream.batched(
@@ -44,22 +51,38 @@ class Run:
         )
         self._answers, self._prototypes = answers, prototypes(self.models)
         self._stepper: Stepper | None = None
+        self._pixels: Iterator[Tensor] = iter(())
+        self._aside: IO[bytes] | None = None
         self._resume(Stepper(self.plan, self.models))
 
     def __iter__(self) -> Iterator[Step]:
         return self
 
     def __next__(self) -> Step:
-        if self.is_complete or self._stepper is None:
+        if self.is_complete or (stepper := self._current()) is None:
             raise StopIteration
-        try:
-            self.add(self._record(self._stepper))
-        except BaseException:
-            self._stepper = None  # it is half-way through a step, so the run ends here
-            raise
-        if self.is_complete:
-            self._stepper = None
+        self._stepper = None  # half-way through a step it is of no use, so a failure ends the run
+        self.add(self._record(stepper))
+        self._stepper = None if self.is_complete else self._stepper or stepper
         return self.steps[-1]
+
+    def set_aside(self) -> None:
+        """Frees the memory of a paused run. The file has no name, and goes when the run does."""
+        if self._stepper is not None:
+            with contextlib.ExitStack() as cleanup:
+                file = cleanup.enter_context(tempfile.TemporaryFile())
+                file.write(self._stepper.packed())
+                file.flush()
+                weakref.finalize(self, cleanup.pop_all().close)
+            self._aside, self._stepper, self._pixels = file, None, iter(())
+
+    def _current(self) -> Stepper | None:
+        if self._aside:
+            with self._aside as file:
+                file.seek(0)
+                self._aside = None
+                self._resume(Stepper.unpacked(file.read(), self.models))
+        return self._stepper
 
     def add(self, record: Record) -> None:
         """Scores the next step, whether it was computed here or replayed."""
@@ -67,7 +90,8 @@ class Run:
         self.steps.append(score_step(self.plan, index, self.batches[index], record))
 
     def is_paused_at(self, steps: int) -> bool:
-        return self._stepper is not None and self._stepper.taken == len(self.steps) == steps
+        stepper = self._current() if len(self.steps) == steps else None
+        return stepper is not None and stepper.taken == steps
 
     def take_over(self, other: "Run") -> None:
         """Goes on from where `other` is, whose settings must agree with ours so far."""
@@ -81,8 +105,10 @@ class Run:
         return len(self.steps) == len(self.batches)
 
     def result(self, steps: int | None = None) -> Result:
-        """Of the steps so far, or the first `steps`. There must be one."""
+        """Of the steps so far, or the first `steps`."""
         total, taken = len(self.pictures), self.steps[:steps]
+        if not taken:
+            raise Refusal("This run has no result yet: take a step first, or call finish().")
         return summarise(self.plan, self.target, total, taken, self._prototypes, self.notes)
 
     def finish(self) -> Result:
@@ -95,9 +121,9 @@ class Run:
         self._pixels = stream.decoded(self.batches[stepper.taken :], self.plan.size)
 
     def _record(self, stepper: Stepper) -> Record:
-        started, pictures = time.perf_counter(), self.batches[stepper.taken]
+        started, pictures = turns.clock(), self.batches[stepper.taken]
         record = stepper.step(self.models, pictures, next(self._pixels), self._answers)
-        return replace(record, seconds=time.perf_counter() - started)
+        return replace(record, seconds=turns.clock() - started)
 
 
 def arriving(target: TargetSet, settings: Settings) -> Sequence[Picture]:

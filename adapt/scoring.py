@@ -8,7 +8,7 @@ import numpy as np
 from adapt import feature_map, trouble
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
-from adapt.methods.outcome import Outcome
+from adapt.methods.outcome import Outcome, sharpened
 from adapt.plan import Plan
 from adapt.result import (
     FeatureMap,
@@ -52,9 +52,12 @@ def score_step(plan: Plan, index: int, pictures: Sequence[Picture], record: Reco
         answers = frozen_votes[(frozen_votes.argmax(2) == truth).sum(1).argmax()]
     # A network answers confidently even when there is nothing to see.
     is_blank = np.array([picture.blank for picture in pictures])[:, None]
-    adapted, frozen = (
+    average = record.frozen_votes.mean(0)
+    # Calibration alone must not pass for a gain in confidence over the frozen models.
+    alike = average if outcome.power is None else sharpened(average, outcome.power)
+    adapted, frozen, compared = (
         np.where(is_blank, 1 / len(classes), rows).clip(0, 1)
-        for rows in (answers, record.frozen_votes.mean(0).numpy())
+        for rows in (answers, average.numpy(), alike.numpy())
     )
     predictions = [
         Prediction(
@@ -87,7 +90,7 @@ def score_step(plan: Plan, index: int, pictures: Sequence[Picture], record: Reco
         accuracy=accuracy,
         frozen_accuracy=frozen_accuracy,
         confidence=adapted.max(1).mean(),
-        frozen_confidence=frozen.max(1).mean(),
+        frozen_confidence=compared.max(1).mean(),
         gradient_norms=gradient_norms,
         agreement=agreement,
         trust=None if outcome.trust is None else float(outcome.trust),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from adapt.backend import heap, refusing_out_of_memory
+from adapt.backend import computing, heap
 from adapt.data import stream
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
@@ -49,24 +49,23 @@ class SingleRun:
         (self._model,) = models = self.plan.load()
         self.puzzles = puzzles.described(self._model)
         self.iterations, self.has_advanced = 0, False
+        self.posed: list[int] = []  # a list, since only the computing thread may read a device
         self.losses: list[float] = []  # before the first step and after each, on the posed puzzles
         self.solved: list[float] = []
-        with refusing_out_of_memory():
+        with computing():
             images = self._model.normalise(stream.stacked([self.picture], self.plan.size))
             frozen = geos.start(models, Settings(), geos.Recipe(learning_layers=())).begin(images)
             self._episode = frozen
             if not self.plan.method.is_frozen:
                 self._episode = self.plan.method.start(models, self.plan.settings).begin(images)
+            if self.plan.method.practises_puzzles:
+                self.posed = self._episode.state.posed.tolist()
             self.frozen = self._answer(frozen)
             self.unstepped = self.adapted = self._answer(self._episode)
 
-    @property
-    def posed(self) -> list[int]:
-        return self._episode.state.posed.tolist() if self.plan.method.practises_puzzles else []
-
     def advance(self, iterations: int) -> None:
         episode, method = self._episode, self.plan.method
-        with refusing_out_of_memory():
+        with computing():
             for _ in range(0 if method.rate is None else iterations):
                 if method.practises_puzzles:
                     self._note(*episode.marked_step().tolist())

@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from adapt import frozen
-from adapt.backend import Backend, heap, refusing_out_of_memory
+from adapt.backend import Backend, computing, heap, turns
 from adapt.data.picture import Picture
 from adapt.errors import Refusal
 from adapt.methods.outcome import Outcome
@@ -37,7 +36,7 @@ class Stepper:
     def __init__(self, plan: Plan, models: Sequence[Model]) -> None:
         self.plan, self.taken = plan, 0
         self.active = self._present(models)
-        with refusing_out_of_memory():
+        with computing():
             self.state = plan.method.start(self.active, plan.settings)
 
     def step(
@@ -47,8 +46,8 @@ class Stepper:
         pixels: Tensor,
         answers: frozen.Answers,
     ) -> Record:
-        method, started = self.plan.method, time.perf_counter()
-        with refusing_out_of_memory():
+        method, started = self.plan.method, turns.clock()
+        with computing():
             for model in self._present(models)[len(self.active) :]:
                 self._add(model)
             images = models[0].normalise(pixels)
@@ -61,7 +60,7 @@ class Stepper:
         self.taken += 1
         heap.count_step()
         on_cpu = Outcome(**{name: tensor.cpu() for name, tensor in outcome.tensors().items()})
-        return Record(on_cpu, votes, time.perf_counter() - started, models[0].backend.device)
+        return Record(on_cpu, votes, turns.clock() - started, models[0].backend.device)
 
     def _present(self, models: Sequence[Model]) -> list[Model]:
         by_name = {model.name: model for model in models}

@@ -40,4 +40,4 @@ def summary(result: Result) -> str:
     )
     if result.accuracy is not None:
         lines.append(f"Accuracy {result.accuracy:.1%}; frozen {result.frozen_accuracy:.1%}")
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(printable, filter(None, [*lines, result.partial_note])))

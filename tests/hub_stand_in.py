@@ -16,7 +16,10 @@ class Hub(ThreadingHTTPServer):
         self.files = {}  # by (repository, file); a Space's name starts with spaces/
         self.downloads = []
         self.cuts_off = False
-        self.repositories = {}  # what each was created with
+        self.answers = threading.Event()  # until it is set, a request hangs
+        self.answers.set()
+        self.repositories = {}  # the settings of each
+        self.last_build = []  # the stages of it that are still reported after a commit
         self.secrets = {}
         self.stages = ["BUILDING", "RUNNING"]  # each is reported once, and the last for good
         self.start_space = None  # given the Space's files, returns its address
@@ -29,6 +32,7 @@ class Hub(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
+        self.server.answers.wait()
         repository, _, rest = unquote(self.path).strip("/").partition("/resolve/")
         revision, _, file = rest.partition("/")
         data = self.server.files.get((repository, file))
@@ -78,7 +82,13 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply({"commitOid": COMMIT, "commitUrl": url})
         if action in ("secrets", "variables"):
             hub.secrets[json.loads(body)["key"]] = json.loads(body)["value"]
-        return self._reply({"stage": "BUILDING"} if action == "hardware" else {})
+        else:
+            asked = json.loads(body)
+            names = {"flavor": "hardware", "seconds": "sleepTimeSeconds"}
+            hub.repositories[repository] |= {names.get(k, k): value for k, value in asked.items()}
+        return self._reply({"stage": "BUILDING"})
+
+    do_PUT = do_POST
 
     def _route(self):
         _, _, kind, owner, name, *rest = urlsplit(self.path).path.split("/")
@@ -92,11 +102,22 @@ class _Handler(BaseHTTPRequestHandler):
             files = hub.files_of(repository)
             self._reply([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files])
         elif action == "runtime":
-            self._reply({"stage": hub.stages.pop(0) if len(hub.stages) > 1 else hub.stages[0]})
+            settings = hub.repositories[repository]
+            runtime = {"hardware": {"requested": settings.get("hardware")}}
+            runtime["gcTimeout"] = settings.get("sleepTimeSeconds")
+            if hub.last_build:
+                self._reply(runtime | {"stage": hub.last_build.pop(0), "sha": "0" * 40})
+                return
+            stage = hub.stages.pop(0) if len(hub.stages) > 1 else hub.stages[0]
+            self._reply(runtime | {"stage": stage, "sha": COMMIT})
         else:
-            is_running = hub.start_space and hub.stages == ["RUNNING"]
+            is_running = (
+                repository.startswith("spaces/") and hub.start_space and hub.stages == ["RUNNING"]
+            )
             host = hub.start_space(hub.files_of(repository)) if is_running else None
-            self._reply({"id": repository.removeprefix("spaces/"), "host": host})
+            is_private = hub.repositories[repository].get("visibility") == "private"
+            name = repository.removeprefix("spaces/")
+            self._reply({"id": name, "host": host, "private": is_private})
 
     def _reply(self, body, status=200):
         data = json.dumps(body).encode()

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from adapt import Refusal, start
-from adapt.backend import Backend, choose, device, graphs, heap, winograd
+from adapt.backend import Backend, choice, choose, device, graphs, heap, winograd
 from adapt.methods import METHODS
 from adapt.models.loader import load_model
 from adapt.settings import Settings
@@ -58,6 +58,48 @@ def test_devices_are_found_or_refused(monkeypatch):
         choose("cuda")
     with pytest.raises(Refusal, match="CUDA graphs"):
         choose("cpu", graphs=True)
+
+
+@pytest.fixture
+def card_without_kernels(monkeypatch):
+    probes = []
+
+    def probe(device):
+        probes.append(device)
+        raise RuntimeError("CUDA error: no kernel image is available\nand much more")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(choice, "_probe", probe)
+    choice.cuda_problem.cache_clear()
+    yield probes
+    choice.cuda_problem.cache_clear()
+
+
+def test_a_card_that_cannot_compute_is_passed_over_aloud(card_without_kernels, small_pack):
+    result = start("sample:emoji", pack=small_pack, method="average", limit=2).finish()
+    assert result.device == "cpu"
+    assert "no kernel image is available), so this runs on the CPU" in result.warnings[0]
+    with pytest.raises(Refusal, match="no kernel image"):
+        choose("cuda")
+    assert card_without_kernels == ["cuda"]
+
+
+def test_zero_gpu_is_not_probed(card_without_kernels, monkeypatch):
+    monkeypatch.setenv("SPACES_ZERO_GPU", "true")
+    assert (choose().device, card_without_kernels) == ("cuda", [])
+
+
+def test_mps_never_gets_channels_last(monkeypatch):
+    images = torch.ones(2, 3, 4, 4).to(memory_format=torch.channels_last)
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, *_, **__: tensor)
+    assert Backend("mps").place(images).is_contiguous()
+
+
+def test_windows_words_for_too_little_memory():
+    with pytest.raises(Refusal, match="smaller batch"), device.computing():
+        raise RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes.")
 
 
 def record_on_cpu(work):

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from adapt.backend import Backend, winograd
 from adapt.cli import main
-from adapt.experiments import cells, streams, tables
+from adapt.experiments import calibration, cells, streams, tables
 from adapt.experiments.cells import Mark
+from adapt.result import Prediction
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,9 +37,7 @@ def test_run_prints_one_object_and_needs_no_gradio(make_folder, small_pack, tmp_
         ["photo", "cartoon"],
         5,
     )
-    assert (
-        result["accuracy"] == sum(p["label"] == p["prediction"] for p in result["predictions"]) / 5
-    )
+    assert sorted(p["label"] for p in result["predictions"]) == ["dog"] * 3 + ["house"] * 2
     assert set(result["predictions"][0]) == {
         "file",
         "label",
@@ -158,3 +158,26 @@ def test_bench_speed_times_both_forms(capsys):
     assert float(rows[1][2]) == pytest.approx(times[0] / times[1], abs=0.02)
     work = [float(row[3].replace(",", "")) * time for row, time in zip(rows, times, strict=True)]
     assert work[1] < 1.1 * work[0]  # the frozen comparison is not timed, so it is not counted
+
+
+def test_calibration_error_does_not_let_bins_cancel(bench):
+    def said(confidence, answer):
+        fields = {"file": "a", "label": "dog", "frozen_prediction": "dog"}
+        return Prediction(**fields, prediction=answer, confidence=confidence)
+
+    assert calibration.error([said(1, "house"), said(0.2, "dog")]) == pytest.approx(90)
+    assert calibration.error([said(0.5, "house"), said(0.5, "dog")]) == 0
+    assert bench("calibration", "--methods", "average").strip().endswith("| 8 |")
+
+
+def test_the_doctor_needs_no_gradio_and_notices_a_wrong_path(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "gradio", None)
+    monkeypatch.setattr("adapt.doctor._METHODS", {"tepla": 8})
+    monkeypatch.setattr("adapt.backend.choose", lambda *_: Backend(winograd=True))
+    assert main(["doctor"]) == 0
+    said = capsys.readouterr().out
+    assert "torch 2." in said
+    assert said.endswith("1 passed, 0 failed\n")
+    monkeypatch.setattr(winograd, "convolve", lambda x, weight: x.flip(1))
+    assert main(["doctor"]) == 1
+    assert "Winograd: FAILED" in capsys.readouterr().out

@@ -1,6 +1,10 @@
 """One picture, however it was saved."""
 
 import io
+import struct
+import subprocess
+import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -77,9 +81,9 @@ def test_modes_and_formats(mode, image_format, options):
 
 @pytest.mark.parametrize("image_format", ["PNG", "TIFF"])
 def test_sixteen_bits(image_format):
-    grey = upright().convert("L")
-    deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
-    assert distance(reread(deep, image_format), grey) == 0
+    for grey in (upright().convert("L"), upright().convert("L").point(lambda v: v // 20)):
+        deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
+        assert distance(reread(deep, image_format), grey) == 0
 
 
 @pytest.mark.parametrize(
@@ -118,3 +122,40 @@ def test_damaged_files_are_read_or_refused(image_format, data):
         return
     assert image.mode == "RGB"
     assert max(image.size) <= images.LONGEST_SIDE
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_sensors_bits_in_sixteen(bits):
+    grey = upright().convert("L")
+    deep = (np.asarray(grey, float) * (2**bits - 1) / 255).round().astype(np.uint16)
+    deep[0, 0] = 65535  # a hot pixel
+    assert distance(reread(Image.fromarray(deep), "TIFF"), grey) < 0.1
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_colour(bits):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    deep = (np.asarray(upright(), float) * (2**bits - 1) / 255).round().astype(">u2")
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in deep))
+    parts = [b"IHDR" + struct.pack(">IIBBBBB", 96, 64, 16, 2, 0, 0, 0), b"IDAT" + rows, b"IEND"]
+    file = io.BytesIO(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)))
+    assert distance(images.decode(file), upright()) == 0
+
+
+@pytest.mark.parametrize("white", [1, 255, 65535])
+@pytest.mark.parametrize("odd", [np.nan, np.inf, 1.01, -0.01, 1e6])
+def test_one_odd_float_spoils_nothing(white, odd):
+    grey = upright().convert("L")
+    values = np.asarray(grey, np.float32) * (white / 255)
+    values[0, 0] = odd * white
+    assert distance(reread(Image.fromarray(values), "TIFF"), grey) < 0.1
+
+
+def test_as_a_library_it_leaves_pillows_guard_and_the_environment_alone():
+    script = (
+        "import os; from PIL import Image; before = Image.MAX_IMAGE_PIXELS, dict(os.environ); "
+        "import adapt, adapt.data.images; assert before == (Image.MAX_IMAGE_PIXELS, os.environ)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], env={}).returncode == 0

@@ -96,6 +96,7 @@ def test_marking(small_pack, make_folder, tmp_path, capsys):
         "e.json": {"cells": []},
         "f.json": forged | {"checkpoints": ["0" * 64]},
         "g.json": {name: value for name, value in honest.items() if name != "checkpoints"},
+        "h.json": {name: value for name, value in forged.items() if name != "checkpoints"},
     }
     for name, fields in files.items():
         (handed_in / name).write_text(json.dumps(fields))
@@ -104,7 +105,8 @@ def test_marking(small_pack, make_folder, tmp_path, capsys):
     assert main(command) == 0
     rows = list(csv.DictReader(out.read_text("utf-8-sig").splitlines(keepends=True)))
     checks = ["matches", "DIFFERS", "not checked", "not checked", "unreadable"]
-    checks += ["not checked", "matches"]
+    checks += ["DIFFERS", "matches", "DIFFERS"]
+    assert "check: 4; could not be checked: 2" in capsys.readouterr().out
     assert [row["check"].split(":")[0] for row in rows] == checks
     assert (rows[0]["name"], rows[0]["answer"]) == ("'=Ada", "Two lines,\nand a comma")
     assert float(rows[0]["accuracy"]) == honest["accuracy"] < 1

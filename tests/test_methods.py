@@ -1,7 +1,5 @@
 """The papers' baselines, against what their definitions give."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -142,9 +140,11 @@ def test_every_shift_reaches_failure(pack, shift):
     assert spoiled.accuracy <= clean.accuracy - 0.25
     picture = named_target("sample:emoji", pack.classes).pictures[0]
     assert picture.shifted(shift, 0, 0) == picture
-    assert picture.shifted(shift, 0.5, 1).image(64) == replace(picture).shifted(
-        shift, 0.5, 1
-    ).image(64)
+    mild, reseeded, severe = (
+        picture.shifted(shift, *dial).image(64) for dial in ((0.3, 1), (0.3, 2), (0.9, 1))
+    )
+    assert picture.image(64) != mild != severe
+    assert (mild != reseeded) == (shift == "noise")
 
 
 def test_every_method_has_a_diagram_of_its_own():

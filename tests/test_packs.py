@@ -116,6 +116,23 @@ def test_a_damaged_cache_is_mended_and_a_wrong_file_refused(local_hub):
         fetch(sha256="0" * 64)
 
 
+def test_a_hub_that_hangs_is_announced_and_given_up(copy, local_hub, monkeypatch, capsys):
+    monkeypatch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 10)
+    assert hub.PATIENCE < 30
+    monkeypatch.setattr(hub, "PATIENCE", 1)
+    publish(local_hub, copy)
+    open_pack("someone/pack")
+    local_hub.answers.clear()
+    try:
+        with pytest.raises(Refusal, match="check the connection"):
+            open_pack("someone/other")
+        assert "Contacting the Hugging Face Hub" in capsys.readouterr().err
+        assert open_pack("someone/pack").name == "pacs-resnet18"  # from the cache
+    finally:
+        local_hub.answers.set()
+
+
 def test_unknown_packs(local_hub, tmp_path):
     for name, words in (
         ("nobody/nothing", "check the name"),

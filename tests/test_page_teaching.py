@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from types import SimpleNamespace
 
 import gradio as gr
@@ -198,14 +199,17 @@ def test_the_load_tests_visitor_can_use_the_page(server):
     assert crowd[0].shown == alone.shown != crowd[1].shown
 
 
-def test_the_qr_code_leads_where_a_phone_can_follow():
+def test_the_qr_code_leads_where_a_phone_can_follow(monkeypatch):
+    own = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "wlan0": "192.0.2.7"}
+    found = {n: [SimpleNamespace(family=socket.AF_INET, address=a)] for n, a in own.items()}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
     hosted, local = (
         {"referer": "https://lab.example/x/?tab=class"},
         {"origin": "http://localhost:7860"},
     )
     assert room_view.address(hosted, "127.0.0.1") == "https://lab.example/x/"
     assert room_view.address(local, "127.0.0.1") is None
-    assert "localhost" not in str(room_view.address(local, "0.0.0.0"))
+    assert room_view.address(local, "0.0.0.0") == "http://192.0.2.7:7860/"
 
 
 def test_a_pack_of_other_classes_warms_up(small_pack, tmp_path, monkeypatch):

@@ -35,8 +35,9 @@ def test_the_tepla_paper(bench, make_tree, small_pack, tmp_path):
     flags = ["--pack", small_pack, "--batch-size", 2, "--preset", "vlcs"]
     rows = bench("tepla", data, *flags, "--parts", "methods,arrivals,restore,batch-size,batches")
     assert {"majority", "decision", "best-source", "3 sources", "restore 0.25", "64"} <= {*rows}
-    assert rows["restore 0"] == rows["tepla"]
     runs = cells(tmp_path, "tepla")
+    assert {run.settings.restore for run in runs} == {0, 0.25, 0.5, 0.75, 1}
+    assert {run.settings.batch_size for run in runs} == {2, 8, 16, 32, 64}
     assert {(run.settings.rate, run.settings.momentum) for run in runs} == {(1e-4, 0.001)}
     assert cells(tmp_path, "tent")[0].settings.rate == 1e-3
     (arriving,) = [run for run in runs if run.settings.joins]

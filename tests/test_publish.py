@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 import adapt
 from adapt.cli import main
 from adapt.models.pack import open_pack
+from adapt.publishing import space_files
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,7 +22,9 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture
 def hub(local_hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_test")
-    monkeypatch.setattr("adapt.publishing.HfApi", lambda: huggingface_hub.HfApi(local_hub.address))
+    monkeypatch.setattr(
+        "adapt.publishing.repository.HfApi", lambda: huggingface_hub.HfApi(local_hub.address)
+    )
     return local_hub
 
 
@@ -47,7 +50,9 @@ def test_a_trained_pack_goes_to_the_hub_and_back(hub, make_tree, tmp_path, capsy
     hub.files["someone/pets", "ges/old.safetensors"] = hub.files["someone/pets", "theirs.txt"] = (
         b"x"
     )
-    assert main(["publish", "pack", str(out), "someone/pets", "--replace"]) == 0
+    for flags, visibility in ((["--public"], "public"), ([], "private")):
+        assert main(["publish", "pack", str(out), "someone/pets", "--replace", *flags]) == 0
+        assert hub.repositories["someone/pets"]["visibility"] == visibility
     assert {"ges/old.safetensors", "theirs.txt"} & {*hub.files_of("someone/pets")} == {"theirs.txt"}
 
 
@@ -58,7 +63,7 @@ def test_refusals(hub, monkeypatch, capsys):
 
     assert "OWNER/NAME" in refused("space", "lab")
     assert "publish the pack" in refused("space", "someone/lab", "--pack", "pacs-resnet18")
-    monkeypatch.setattr("adapt.publishing._space_files", lambda _: {"app.py": b"broken"})
+    monkeypatch.setattr("adapt.publishing.space_files.app_files", lambda: {"app.py": b"broken"})
     hub.stages = ["BUILDING", "BUILD_ERROR"]
     assert "BUILD_ERROR" in refused("space", "someone/lab", "--hardware", "t4-small")
     assert hub.repositories["spaces/someone/lab"]["hardware"] == "t4-small"
@@ -68,11 +73,42 @@ def test_refusals(hub, monkeypatch, capsys):
     assert "not logged in" in refused("space", "someone/other")
 
 
-def test_the_repository_is_a_space_as_it_stands():
-    header = huggingface_hub.SpaceCard.load(ROOT / "README.md").data.to_dict()
-    lines = (ROOT / "requirements.txt").read_text().splitlines()
+def test_replacing_a_space_changes_only_what_is_asked(hub, monkeypatch, capsys):
+    def publish(*flags, status=0):
+        assert main(["publish", "space", "someone/lab", *flags]) == status
+        return "".join(capsys.readouterr())
+
+    monkeypatch.setattr("adapt.publishing.space_files.app_files", lambda: {"app.py": b""})
+    monkeypatch.setattr("gradio_client.Client.__init__", lambda *_, **__: 1 / 0)
+    said = publish("--hardware", "t4-small")
+    assert "An example could not be sent" in said
+    assert "Could not publish" not in said
+    space = hub.repositories["spaces/someone/lab"]
+    assert (space["visibility"], space["sleepTimeSeconds"]) == ("public", 3600)
+    del space["sleepTimeSeconds"]
+    publish("--replace", "--private")
+    assert "only you can open it" in publish("--replace")
+    assert (space["hardware"], space["visibility"], space["sleepTimeSeconds"]) == (
+        "t4-small",
+        "private",
+        3600,
+    )
+    assert b"torch==" not in hub.files["spaces/someone/lab", "requirements.txt"]
+
+    hub.last_build, hub.stages = ["RUNNING"] * 4, ["RUNNING_BUILDING", "RUNTIME_ERROR"]
+    assert "RUNTIME_ERROR" in publish("--replace", status=2)
+    hub.last_build, hub.stages = ["BUILD_ERROR"] * 4, ["BUILDING", "RUNNING"]
+    assert "The Space runs" in publish("--replace")
+
+
+@pytest.mark.parametrize(("hardware", "python"), [("zero-a10g", "3.12.12"), ("t4-small", "3.15")])
+def test_a_space_gets_the_header_for_its_hardware(hardware, python):
+    files = space_files.configuration(hardware)
+    header = huggingface_hub.SpaceCard(files["README.md"].decode()).data.to_dict()
+    lines = files["requirements.txt"].decode().splitlines()
     needed = {each.name: each for each in map(Requirement, lines)}
-    assert (header["sdk"], header["python_version"]) == ("gradio", "3.12.12")
+    assert (header["sdk"], header["python_version"]) == ("gradio", python)
+    assert ("2.11.0" in needed["torch"].specifier) == (hardware == "zero-a10g")
     assert header["sdk_version"] in needed["gradio"].specifier
     assert (ROOT / header["app_file"]).is_file()
     base = open_pack("pacs-resnet18").manifest.backbone
@@ -122,6 +158,8 @@ def test_a_published_space_starts_on_zero_gpu_behind_its_password(
     said = capsys.readouterr().out
     assert "of 6 example pictures" in said
     assert "refused" not in said
+    assert f"{hub.address}/spaces/someone/lab, and directly at {address}" in said
+    assert "Give a class the first address" in said
     assert hub.repositories["spaces/someone/lab"]["hardware"] == "zero-a10g"
     files = hub.files_of("spaces/someone/lab")
     assert b"\ntorch==2.11.0\n" in files["requirements.txt"]

@@ -203,17 +203,79 @@ def test_the_lists_that_pacs_comes_with(read, listing):
     assert labels(target) == [("sketch/house/a.png", "house"), ("sketch/dog/a.png", "dog")]
 
 
-def test_indices_count_from_where_the_evidence_says(read):
-    for listing, label in (("a.png 2\nb.png 0", "giraffe"), ("a.png 2\nb.png 7", "elephant")):
-        assert read("a.png", "b.png", extra={"list.txt": listing}).pictures[0].label == label
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"labels.csv": "file,label\nd.png,0\nh.png,1"},
+        {"labels.csv": "file;label\nd.png;9.0\nh.png;2.0"},
+        {"ratings.txt": "h.png 3\nd.png 7"},
+        {"ratings.txt": "h.png 3\nd.png 3"},
+        {"ratings.txt": "d.png 1\nh.png 0", "classes.txt": "dog\nhorse"},
+        {"notes.txt": "d.png 7\nis my favourite"},
+        {"README.txt": "Photos from example.com 2024\nAll rights reserved."},
+    ],
+)
+def test_numbers_and_stray_texts_never_spoil_class_folders(read, extra):
+    found = labels(read("dog/d.png", "horse/h.png", extra=extra))
+    assert found == [("dog/d.png", "dog"), ("horse/h.png", "horse")]
+
+
+def test_a_readme_does_not_block_unlabelled_pictures(read):
+    target = read("a.png", extra={"README.txt": "From example.com 2024\nAll rights reserved."})
+    assert [(skipped.file, skipped.reason) for skipped in target.skipped] == [
+        ("README.txt", "not an image")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "listing"),
+    [
+        ("horse\ncat\nDogs\n", "a.png 2\nb.png 0"),
+        ("\ufeffhorse\r\ncat\r\n\r\ndog", "a.png 3\nb.png 1"),
+        ("7: dog\n5: horse", "a.png 7\nb.png 5"),
+    ],
+)
+def test_a_file_of_names_names_the_numbers(read, names, listing):
+    target = read("a.png", "b.png", extra={"Classes.txt": names, "list.txt": listing})
+    assert (labels(target), target.skipped) == ([("a.png", "dog"), ("b.png", "horse")], ())
+
+
+def test_a_file_of_names_names_numbered_folders(read):
+    target = read("0/a.png", "1/a.png", extra={"classes.txt": "horse\ndog"})
+    assert [picture.label for picture in target.pictures] == ["horse", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ({"labels.csv": "file,label\na.png,0\nb.png,0"}, "do not follow the class folders"),
+        ({"labels.csv": "file,label\na.png,1", "classes.txt": "cat\nhouse"}, "at 0 or at 1"),
+        ({"labels.csv": "file,label\na.png,5", "classes.txt": "dog\nhorse"}, "do not fit"),
+    ],
+)
+def test_numbers_that_could_mean_two_things_are_refused(read, extra, words):
+    with pytest.raises(Refusal, match=words):
+        read("dog/a.png", "horse/b.png", extra=extra)
+
+
+@pytest.mark.parametrize("method", ["ZIP_DEFLATED", "ZIP_BZIP2", "ZIP_LZMA", "ZIP_ZSTANDARD"])
+def test_a_damaged_list_in_any_zip_is_named(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", getattr(zipfile, method)) as archive:
+        archive.writestr(
+            "labels.csv", "file,label\n" + "".join(f"{n}.png,dog\n" for n in range(99))
+        )
+        archive.writestr("0.png", png())
+    data = (tmp_path / "a.zip").read_bytes()
+    (tmp_path / "a.zip").write_bytes(data[:50] + b"\xff" * 20 + data[70:])
+    with pytest.raises(Refusal, match=r"labels\.csv is damaged"):
+        read_target(tmp_path / "a.zip", CLASSES)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("list.txt", "a.png 1\nx/b.png 3", "could start at 0 or at 1"),
-        ("labels.csv", "file,label\na.png,2", "could start at 0 or at 1"),
-        ("list.txt", "a.png 0\nx/b.png 7", "do not fit"),
+        ("list.txt", "a.png 0\na.png 3", "have no names"),
+        ("labels.csv", "file,label\na.png,0", "have no names"),
         ("list.txt", "a.png 0\nx/b.png", "is not a path and a class index"),
         ("labels.csv", "a.png,dog", "needs a header"),
         ("labels.csv", "file,label\nq.png,dog", "None of the files"),

@@ -11,7 +11,7 @@ import adapt
 from adapt import frozen
 from adapt.data import stream
 from adapt.data.catalogue import named_target
-from adapt.methods import METHODS
+from adapt.methods import BUILT_IN, METHODS
 from adapt.models.pack import open_pack
 from adapt.run import Run
 from adapt.settings import Settings
@@ -130,6 +130,10 @@ def test_frozen_answers_do_not_depend_on_other_runs(pack):
     [
         ({"method": "tepla", "rate": 0.5, "limit": 8}, "diverged"),
         ({"method": "geos-plus", "rate": 0.5, "limit": 1}, "diverged"),
+        ({"method": "ges-tent", "rate": 1, "limit": 1}, "diverged"),
+        ({"method": "ges-tent", "rate": 0.05, "limit": 1}, "diverged"),
+        ({"method": "t3a", "restore": 0.5}, "t3a would ignore the setting restore"),
+        ({"method": "ges-tent", "scrambles": 8}, "would ignore the setting scrambles"),
         ({"method": "geos", "pack": "pacs-resnet50"}, "no GeS models"),
         ({"method": "geos", "sources": "photo"}, "No GeS model"),
         ({"method": "magic"}, "no method 'magic'"),
@@ -183,3 +187,56 @@ def test_a_shorter_stream_is_the_start_of_a_longer_one():
         stream.ordered(range(50), "shuffled", 3, 10)
         == stream.ordered(range(50), "shuffled", 3, None)[:10]
     )
+
+
+CHANGED = {"rate": 0.003, "momentum": 0.5, "optimiser": "sgd", "restore": 1, "iterations": 2}
+CHANGED |= {"scrambles": 3, "move_backbone": True, "trace": True}
+
+
+@pytest.mark.parametrize("name", [m.name for m in BUILT_IN if m.settings and m.name != "jigen-os"])
+def test_every_setting_that_a_method_accepts_changes_its_run(classify, name):
+    is_stream = METHODS[name].kind == "sources"
+    usual = {"limit": 24, "batch_size": 12, "sources": "sketch"} if is_stream else {"limit": 1}
+
+    def steps(**changed):
+        return classify("sample:emoji", method=name, **usual, **changed).steps
+
+    plain = steps()
+    for setting in CHANGED.keys() & METHODS[name].settings:
+        assert steps(**{setting: CHANGED[setting]}) != plain, setting
+
+
+def test_images_lists_and_the_home_folder(classify, make_folder, monkeypatch):
+    folder = make_folder(dog=2, house=1)
+    paths = sorted(folder.glob("*/*"), reverse=True)
+    by_path, by_image = classify(paths), classify([Image.open(path) for path in paths])
+    assert [(p.file, p.label) for p in by_path.predictions] == [
+        (str(path), path.parent.name) for path in paths
+    ]
+    assert [p.file for p in by_image.predictions] == ["0", "1", "2"]
+    assert [p.confidence for p in by_path.predictions] == [
+        p.confidence for p in by_image.predictions
+    ]
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(folder))
+    (one,), (other,) = (classify(x).predictions for x in ("~/house/00.png", Image.open(paths[0])))
+    assert one.confidence == other.confidence
+    for wrong, words in (([], "no readable picture"), (7, "not int"), ([folder], "by itself")):
+        with pytest.raises(adapt.Refusal, match=words):
+            classify(wrong)
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.inference_mode, torch.no_grad, lambda: torch.autocast("cpu")]
+)
+def test_the_callers_mode_changes_nothing(classify, small_pack, tmp_path, mode):
+    unloaded = shutil.copytree(small_pack, tmp_path / "pack")
+    for settings in ({"limit": 1}, {"method": "tepla", "limit": 4, "sources": "photo"}):
+        with mode():
+            inside = classify("sample:emoji", pack=unloaded, **settings)
+        assert inside.predictions == classify("sample:emoji", pack=unloaded, **settings).predictions
+
+
+def test_a_result_before_any_step_is_refused(small_pack):
+    with pytest.raises(adapt.Refusal, match="take a step first"):
+        adapt.start("sample:emoji", pack=small_pack).result()

@@ -6,12 +6,16 @@ import time
 import weakref
 from dataclasses import replace
 from pathlib import Path
+from threading import current_thread
 
 import pytest
+import torch
 
 from adapt import Refusal
 from adapt.data.catalogue import named_target
 from adapt.data.target import TargetSet
+from adapt.methods import METHODS
+from adapt.plan import Plan
 from adapt.run import Run
 from adapt.serving import replays, zero_gpu
 from adapt.serving.lab import Lab
@@ -85,11 +89,44 @@ def test_what_is_not_replayed(make_lab, target, tmp_path, monkeypatch):
     other_pack = lab.runs.open(target, lab.settings(SETTINGS), lab.pack("pacs-resnet18"))
     assert not other_pack.work.is_replay
     with monkeypatch.context() as patch:
-        patch.setattr(replays, "code_version", lambda _: "newer")
+        patch.setattr(replays, "CODE_VERSION", "newer")
         assert not opened(lab, target).work.is_replay
     (file,) = tmp_path.rglob("*.safetensors")
-    file.write_bytes(file.read_bytes()[:100])
-    assert not opened(lab, target).work.is_replay
+    whole = file.read_bytes()
+    for damaged in (whole[:100], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
+        file.write_bytes(damaged)
+        assert not opened(lab, target).work.is_replay
+
+
+def test_a_students_method_is_not_replayed_after_a_restart(make_lab, target, monkeypatch):
+    step = torch.no_grad()(lambda *given: METHODS["norm"].step(*given))
+    monkeypatch.setitem(METHODS, "mine", replace(METHODS["norm"], name="mine", step=step))
+    lab = make_lab()
+    for method in ("mine", "norm"):
+        advanced(lab, opened(lab, target, method=method))
+    assert opened(lab, target, method="mine").work.is_replay
+    monkeypatch.setattr(replays, "_THIS_PROCESS", "another")
+    assert [opened(lab, target, method=m).work.is_replay for m in ("mine", "norm")] == [False, True]
+
+
+def test_only_the_computing_thread_touches_the_device(make_lab, target, monkeypatch):
+    lab, threads, load = make_lab(), [], Plan.load
+    monkeypatch.setattr(Plan, "load", lambda *a: threads.append(current_thread().name) or load(*a))
+    advanced(lab, opened(lab, target))
+    assert opened(lab, target).work.is_replay
+    assert threads == ["compute"] * 2
+
+
+def test_runs_that_interrupt_each_other_give_the_answers_of_runs_alone(
+    make_lab, target, monkeypatch
+):
+    monkeypatch.setattr("adapt.serving.scheduler.TURN_SECONDS", 0.005)
+    lab, names = make_lab(), ("tepla", "norm", "tent")
+    lab.runs.advance(streams := [opened(lab, target, method=name) for name in names])
+    lab.runs.wait(streams)
+    assert all(stream.work.interruptions for stream in streams)
+    found = [without_time(stream.seen().result) for stream in streams]
+    assert found == [alone(lab, target, method=name) for name in names]
 
 
 def test_the_cache_drops_the_least_recently_used(make_lab, target, tmp_path, monkeypatch):
@@ -128,21 +165,30 @@ def test_a_switch_while_running_computes_no_step_twice(make_lab, target, steps_t
     assert len(steps_taken) == new.shown == old.shown + 1
 
 
-def test_runs_wait_for_memory_and_leaving_frees_it(make_lab, target, monkeypatch):
+def test_paused_runs_are_set_aside_and_go_on_as_they_were(make_lab, target, monkeypatch):
+    monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.15")
+    lab, own = make_lab(), TargetSet(target.pictures)
+    paused = [opened(lab, own) for _ in range(4)]
+    for stream in paused:
+        lab.runs.advance([stream], 1)
+        assert lab.runs.wait([stream], 60)
+    assert [stream.work.run._stepper is None for stream in paused] == [True] * 3 + [False]
+    assert without_time(advanced(lab, paused[0]).seen().result) == alone(lab, own)
+
+
+def test_leaving_frees_memory(make_lab, target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.15")
     lab, own = make_lab(), TargetSet(target.pictures)
     with pytest.raises(Refusal, match="smaller batch"):
         opened(lab, own, batch_size=64, limit=64)
     (first,) = lab.begin(lab.visitor("a"), "folder", [advanced(lab, opened(lab, own), 1)])
-    lab.runs.advance([second := opened(lab, own)])
-    assert not lab.runs.wait([second], 1)
-    assert second.shown == 0
+    second = opened(lab, own)
     run = weakref.ref(first.work.run)
     del first
     gc.disable()  # memory must not wait for a collection
     try:
         lab.leave("a")
-        lab.runs.wait([second])
+        advanced(lab, second)
         assert (second.is_complete, run()) == (True, None)
     finally:
         gc.enable()

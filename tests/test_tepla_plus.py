@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -35,6 +37,7 @@ def test_it_follows_the_description_in_the_docs(sources, emoji):
     anchors = [mix_own_statistics(reference.Source(model.weights), 0.25) for model in sources]
     learners = [reference.Source(model.weights).train() for model in sources]
     optimiser = torch.optim.Adam([p for n in learners for p in reference.batch_norm_parameters(n)])
+    power = 2 + math.log(7) / 2
     votes, features, learned, says, trusts = [], [], [], [], []
     for images in emoji(48, 128).split(16):
         with torch.no_grad():
@@ -71,8 +74,19 @@ def test_it_follows_the_description_in_the_docs(sources, emoji):
 
         outcome = tepla_plus.step(state, images)
         assert float(outcome.trust) == pytest.approx(trust, abs=1e-5)
-        assert_close(outcome.probabilities, expected, atol=3e-3, rtol=0)
+        assert_close(
+            F.normalize(outcome.probabilities ** (1 / power), p=1), expected, atol=3e-3, rtol=0
+        )
+        assert float(outcome.probabilities.sum()) == pytest.approx(16)
     assert any(trusts[:-1]), "the learners were never taught, so this proved too little"
+
+
+@pytest.mark.parametrize("sample", ["emoji", "doodle"])
+def test_its_confidence_is_near_its_accuracy(sample):
+    result = adapt.classify(f"sample:{sample}", sources="cartoon,sketch", limit=64)
+    confidence = sum(p.confidence for p in result.predictions) / result.images
+    assert confidence == pytest.approx(result.accuracy, abs=0.12)
+    assert all(step.frozen_confidence > 0.55 for step in result.steps)  # calibrated alike
 
 
 def test_one_class_is_not_trusted_and_beats_batch_statistics(make_folder):

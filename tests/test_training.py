@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -298,3 +299,60 @@ def test_refusals_leave_nothing_behind(make_tree, tmp_path, capsys, counts, flag
     assert main(["train", str(data), "--out", str(tmp_path / "pack"), *flags]) == 2
     assert words in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [data]
+
+
+def test_sibling_folders_are_two_classes_whatever_their_names(make_tree):
+    data = make_tree(emoji=PAIR)
+    (data / "emoji/dog").rename(data / "emoji/glass")
+    (data / "emoji/house").rename(data / "emoji/glasses")
+    corpus = read_corpus(str(data), Options())
+    assert corpus.classes == ("glass", "glasses")
+    assert all(p.label == p.file.split("/")[1] for p in corpus.labelled["emoji"].training)
+
+
+@pytest.mark.parametrize("domain", ["", "shop"])
+def test_split_folders_are_not_domains(make_tree, domain):
+    data = make_tree(emoji=PAIR, clipart=PAIR, doodle=PAIR)
+    (data / domain).mkdir(exist_ok=True)
+    for style, split in (("emoji", "Train"), ("clipart", "valid"), ("doodle", "test")):
+        (data / style).rename(data / domain / split)
+    corpus = read_corpus(str(data), Options())
+    (split,) = corpus.labelled.values()
+    sides = (split.training, split.validation)
+    assert [[p.file.split("/")[-3] for p in side] for side in sides] == [
+        ["Train"] * 10,
+        ["valid"] * 10,
+    ]
+    assert corpus.classes == ("dog", "house")
+    assert "test/ is a test set" in corpus.notes[0]
+
+
+def test_a_classs_only_picture_is_trained_on(make_tree):
+    data = make_tree(emoji={"dog": 2, "house": 1, "horse": 1, "guitar": 1})
+    for seed in range(8):
+        corpus = read_corpus(str(data), Options(seed=seed))
+        assert [p.label for p in corpus.labelled["emoji"].validation] == ["dog"]
+
+
+def test_a_large_size_gets_the_pictures_own_detail(tmp_path):
+    for number in range(4):
+        (folder := tmp_path / "only" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.effect_noise((512, 512), 60 + number).convert("RGB").save(folder / f"{number}.png")
+    picture = read_corpus(str(tmp_path), Options(size=512)).labelled["only"].training[0]
+    assert picture.image(512).tobytes() == Image.open(tmp_path / picture.file).tobytes()
+
+
+def test_an_empty_out_folder_works_where_renaming_onto_it_fails(make_tree, tmp_path, monkeypatch):
+    def as_on_windows(path, target):
+        if os.path.exists(target):
+            raise FileExistsError(target)
+        os.rename(path, target)
+
+    monkeypatch.setattr("pathlib.Path.rename", as_on_windows)
+    (tmp_path / "pack").mkdir()
+    options = TINY | {"networks": "ges", "variant": "jigen"}
+    pack = trained(make_tree(emoji=PAIR), tmp_path / "pack", **options)
+    settings = {"pack": pack.folder, "method": "jigen-os", "limit": 1}
+    assert adapt.classify("sample:emoji", **settings).images == 1
+    with pytest.raises(Refusal, match="diverged"):
+        adapt.classify("sample:emoji", **settings, rate=0.3)

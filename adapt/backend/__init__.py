@@ -1,5 +1,6 @@
 """Devices, precision, memory format and CUDA graphs. Nothing else knows them."""
 
-from adapt.backend.device import Backend, choose, refusing_out_of_memory
+from adapt.backend.choice import choose
+from adapt.backend.device import Backend, computing
 
-__all__ = ["Backend", "choose", "refusing_out_of_memory"]
+__all__ = ["Backend", "choose", "computing"]

@@ -1,8 +1,6 @@
-"""Which device and number format to compute in, and the operations that depend on them."""
+"""A device and a number format, and the operations that depend on them."""
 
 import functools
-import os
-import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,8 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from adapt.backend import heap, winograd
+from adapt.backend import turns, winograd
 from adapt.errors import Refusal
+
+# Only CUDA has an exception class for this. The last is how Windows words it.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Backend:
         return f"{self.device}, {str(self.dtype).removeprefix('torch.')}{''.join(extras)}"
 
     def place(self, tensor: Tensor) -> Tensor:
+        if self.device == "mps":  # its BatchNorm gradients have been wrong with channels last
+            return tensor.to(self.device).contiguous()
         layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
         return tensor.to(self.device, memory_format=layout)
 
@@ -39,7 +42,7 @@ class Backend:
         self, x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1
     ) -> Tensor:
         """A padded convolution, in groups when the weight is narrower than the input."""
-        x, weight = self.place(x.to(self.dtype)), weight.to(self.dtype)
+        x, weight = self.place(turns.offer(x).to(self.dtype)), weight.to(self.dtype)
         if self.winograd and (convolve := _quicker_form(x, weight, stride)):
             out = convolve(x, weight)
             return out if bias is None else out.add_(bias[:, None, None])
@@ -91,47 +94,14 @@ def _stream(index: int) -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def choose(device: str = "auto", precision: str = "auto", graphs: bool = False) -> Backend:
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if device == "auto":
-        device = next(name for name, found in present.items() if found)
-    if not present[device]:
-        raise Refusal(f"This machine has no {device} device that PyTorch can use: choose cpu.")
-    if graphs and device != "cuda":
-        raise Refusal(f"CUDA graphs need a CUDA device, and this run is on {device}.")
-    if device == "cuda":
-        torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32
-    heap.keep_freed_memory()
-    fast = precision == "auto"
-    if fast and _has_native_bfloat16(device):
-        return Backend(device, torch.bfloat16, graphs=graphs)
-    return Backend(device, winograd=fast and device == "cpu" and _is_x86(), graphs=graphs)
-
-
-def _is_x86() -> bool:
-    return platform.machine().lower() in ("x86_64", "amd64")
-
-
-def _has_native_bfloat16(device: str) -> bool:
-    """Emulated bfloat16 is several times slower than float32."""
-    if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    ceiling = os.environ.get("ONEDNN_MAX_CPU_ISA", "DEFAULT").upper()
-    allowed = any(part in ceiling for part in ("DEFAULT", "ALL", "BF16", "FP16", "AMX", "AVX10"))
-    return device == "cpu" and allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 @contextmanager
-def refusing_out_of_memory() -> Iterator[None]:
+def computing() -> Iterator[None]:
+    """Whatever mode the caller is in, gradients work here. Too little memory is a refusal."""
     try:
-        yield
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
     except (MemoryError, RuntimeError) as error:
-        # Only CUDA has an exception class for this.
-        said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+        said = any(words in str(error) for words in _OUT_OF_MEMORY)
         if not (said or isinstance(error, MemoryError | torch.OutOfMemoryError)):
             raise
         error.__traceback__ = None  # its frames hold the tensors

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from adapt.data.hub_sets import PACS
+from adapt.data.images import LONGEST_SIDE
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
@@ -17,11 +18,13 @@ SAMPLE_DOMAINS = (*DRAWN_DOMAINS, "photograph")
 NAMES = (*(f"sample:{d}" for d in SAMPLE_DOMAINS), *(f"pacs:{d}" for d in PACS.domains))
 
 
-def open_target(path: str | Path, classes: tuple[str, ...], domain: str | None = None) -> TargetSet:
+def open_target(
+    path: str | Path, classes: tuple[str, ...], domain: str | None = None, side: int = LONGEST_SIDE
+) -> TargetSet:
     """An image, a folder, a zip, or a name such as sample:doodle. Not for a visitor's text."""
     if isinstance(path, str) and path.startswith(("sample:", "pacs:")):
-        return named_target(path, classes)
-    return read_target(path, classes, domain)
+        return named_target(path, classes)  # none of their pictures is larger than is kept
+    return read_target(path, classes, domain, side)
 
 
 @functools.lru_cache(len(NAMES))

@@ -7,7 +7,6 @@ import os
 import posixpath
 import unicodedata
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -39,6 +38,10 @@ class Entry:
     def folders(self) -> tuple[str, ...]:
         return tuple(self.path.split("/")[:-1])
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
     @cached_property
     def suffix(self) -> str:
         return posixpath.splitext(self.path)[1].lower()
@@ -54,19 +57,24 @@ class Entry:
                 yield file
         except NotImplementedError:
             raise Refusal("compressed in a way that is not supported; zip it again") from None
-        except (zipfile.BadZipFile, zlib.error, EOFError):
-            raise Refusal("damaged or cut off") from None
-        except OSError as error:
-            raise Refusal(f"unreadable ({error.strerror or error})") from None
+        except (Refusal, MemoryError):
+            raise
+        except Exception as error:  # Each kind of compression has an error class of its own.
+            cause = error.strerror if isinstance(error, OSError) else None
+            raise Refusal(f"unreadable ({cause})" if cause else "damaged or cut off") from error
 
 
 def is_container(path: Path) -> bool:
     return path.is_dir() or _head(path).startswith((b"PK\3\4", b"PK\5\6", BUNDLE_SIGNATURE))
 
 
+def file_entry(path: str | Path, name: str) -> Entry:
+    size = os.path.getsize(path) if os.path.isfile(path) else 0
+    return Entry(name, size, partial(_open_binary, path))
+
+
 def single_entry(path: Path) -> Entry:
-    head = _head(path)
-    entry = Entry(clean_path(path.name), path.stat().st_size, partial(_open_binary, path))
+    head, entry = _head(path), file_entry(path, clean_path(path.name))
     if head.startswith(b"%PDF"):
         raise Refusal(f"{entry.path} is a PDF, not a picture: export its pages as PNG or JPEG.")
     is_movie = head[4:8] == b"ftyp" and head[8:11] in (b"iso", b"mp4", b"qt ", b"M4V", b"3gp")
@@ -129,9 +137,7 @@ def _folder_entries(root: Path) -> Iterator[Entry]:
         ]  # a link back up would loop
         prefix = os.path.relpath(folder, root)
         for name in files:
-            path = os.path.join(folder, name)
-            size = os.path.getsize(path) if os.path.isfile(path) else 0
-            yield Entry(clean_path(f"{prefix}/{name}"), size, partial(_open_binary, path))
+            yield file_entry(os.path.join(folder, name), clean_path(f"{prefix}/{name}"))
 
 
 def _open_binary(path: str | Path) -> IO[bytes]:

@@ -13,6 +13,7 @@ from pyarrow.parquet import read_schema, read_table
 
 from adapt import hub
 from adapt.data.entries import Entry
+from adapt.data.images import LONGEST_SIDE
 from adapt.data.target import TargetSet, read_entries
 
 
@@ -32,7 +33,7 @@ class HubSet:
         notes = read_schema(self._part(0)).metadata[b"huggingface"]
         return json.loads(notes)["info"]["features"]["label"]["names"]
 
-    def read(self, domain: str, classes: Sequence[str]) -> TargetSet:
+    def read(self, domain: str, classes: Sequence[str], side: int = LONGEST_SIDE) -> TargetSet:
 
         parts, labels = [self._part(number) for number in range(self.parts)], self.labels()
         rows = read_table(parts, filters=[("domain", "=", domain)]).to_pylist()
@@ -41,7 +42,8 @@ class HubSet:
             data, name = row["image"]["bytes"], row["image"]["path"] or f"{number:05}"
             file = f"{labels[row['label']]}/{name}"
             entries.append(Entry(file, len(data), partial(io.BytesIO, data)))
-        return read_entries(sorted(entries, key=lambda entry: entry.path), domain, classes)
+        entries.sort(key=lambda entry: entry.path)
+        return read_entries(entries, domain, classes, side=side)
 
     def _part(self, number: int) -> Path:
         file = f"data/train-{number:05}-of-{self.parts:05}.parquet"

@@ -9,10 +9,11 @@ import pillow_heif
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from adapt import limits
+from adapt.data import depth
 from adapt.errors import Refusal
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
-LONGEST_SIDE = 256  # a little more than the networks see
+LONGEST_SIDE = 256  # a little more than most networks see
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
@@ -22,39 +23,40 @@ class NotAnImage(Refusal):
     """The file is of another kind altogether."""
 
 
-def decode(file: IO[bytes]) -> Image.Image:
-    """Each side is shrunk to LONGEST_SIDE on its own, since the networks see a square anyway."""
+def decode(file: IO[bytes], side: int = LONGEST_SIDE) -> Image.Image:
+    """Each side is shrunk to `side` on its own, since the networks see a square anyway."""
     try:
         with Image.open(file, formats=FORMATS) as opened:
-            megapixels = opened.width * opened.height / 1e6
-            limits.MEGAPIXELS.check(megapixels, f"its size, {megapixels:,.1f} megapixels,")
-            opened.draft(None, (2 * LONGEST_SIDE, 2 * LONGEST_SIDE))
-            profile = opened.info.get("icc_profile")
+            _check_size(opened)
+            opened.draft(None, (2 * side, 2 * side))
+            stored_as = depth.raw_mode(opened)
             opened.load()
-            image = _opaque(_eight_bit(ImageOps.exif_transpose(opened)))
+            is_deep = stored_as.startswith("RGB;16") and opened.format in ("PNG", "TIFF")
+            return prepared(
+                depth.eight_bit_colour(opened, file, stored_as) if is_deep else opened, side
+            )
     except UnidentifiedImageError:
         raise NotAnImage("not an image") from None
+    except Image.DecompressionBombError:
+        raise Refusal("its size is over Pillow's limit (Image.MAX_IMAGE_PIXELS)") from None
     except (Refusal, MemoryError):
         raise
     except Exception as error:  # Decoders raise all kinds on damaged data.
         raise Refusal("damaged or cut off") from error
-    size = (min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE))
-    return _srgb(image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3), profile)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep greys to white."""
-    if image.mode[0] not in "IF":
-        return image
-    values = np.asarray(image, dtype=np.float32)
-    if image.mode == "F" and values.max() <= 1:
-        white = 1
-    else:
-        white = 65535 if image.mode.startswith("I;16") or values.max() > 255 else 255
-    grey = (np.nan_to_num(values) * (255 / white)).round().clip(0, 255).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
+def prepared(image: Image.Image, side: int = LONGEST_SIDE) -> Image.Image:
+    """A new image, as `decode` gives them."""
+    _check_size(image)
+    profile, upright = image.info.get("icc_profile"), ImageOps.exif_transpose(image)
+    opaque = _opaque(depth.eight_bit_grey(upright) if upright.mode[0] in "IF" else upright)
+    size = (min(opaque.width, side), min(opaque.height, side))
+    return _srgb(opaque.resize(size, Image.Resampling.LANCZOS, reducing_gap=3), profile)
+
+
+def _check_size(image: Image.Image) -> None:
+    megapixels = image.width * image.height / 1e6
+    limits.MEGAPIXELS.check(megapixels, f"its size, {megapixels:,.1f} megapixels,")
 
 
 def _opaque(image: Image.Image) -> Image.Image:

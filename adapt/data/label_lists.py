@@ -4,11 +4,15 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from functools import cached_property
+from itertools import dropwhile
+from posixpath import splitext
 
 from adapt import limits
+from adapt.data import images
+from adapt.data.class_numbers import NAME_FILES, ClassNames, names_for, number_in
 from adapt.data.entries import Entry, clean_path
 from adapt.data.names import Vocabulary, fold
 from adapt.errors import Refusal
@@ -24,58 +28,176 @@ Row = tuple[str, str]  # file and label, as written
 @dataclass
 class Listing:
     labels: dict[str, str] = field(default_factory=dict)  # by path, in the lists' own order
-    missing: list[tuple[str, str]] = field(default_factory=list)  # (file, list)
-    lists: list[Entry] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # (file, reason)
+    read: set[str] = field(default_factory=set)  # the paths of the lists, which are no pictures
 
 
 def may_be_list(entry: Entry) -> bool:
-    return _is_table(entry) or entry.suffix == ".txt"
+    return _is_table(entry) or _is_names(entry) or entry.suffix == ".txt"
 
 
 def _is_table(entry: Entry) -> bool:
-    return entry.path.rpartition("/")[2].lower() in _TABLES
+    return entry.name.lower() in _TABLES
+
+
+def _is_names(entry: Entry) -> bool:
+    return entry.name.lower() in NAME_FILES
 
 
 def read_lists(
-    candidates: Sequence[Entry], pictures: Sequence[Entry], classes: Sequence[str]
-) -> Listing:
-    listing = Listing()
-    lists = [(entry, rows) for entry in candidates if (rows := _rows(entry)) is not None]
-    finder = _Finder(pictures if lists else [])
-    for entry, rows in lists:
-        listing.lists.append(entry)
-        paths = [finder.find(file, entry) for file, _ in rows]
-        if not any(paths):
-            if _is_table(entry) and rows:
-                raise Refusal(f"None of the files in {entry.path}, such as {rows[0][0]}, is here.")
-            continue  # the list of a domain that is not here
-        for (file, _), path, label in zip(rows, paths, _named(rows, classes, entry), strict=True):
+    entries: Sequence[Entry], folder_of: Callable[[Entry], str | None], classes: Vocabulary
+) -> tuple[Listing, dict[str, str]]:
+    """What the lists say, and each path's class folder, by name if it is a number."""
+    reader = _Reader(entries, folder_of, classes)
+    for entry in entries:
+        if _is_table(entry):
+            reader.add_table(entry)
+        elif may_be_list(entry) and not _is_names(entry):
+            reader.add_text(entry)
+    return reader.listing, reader.folders
+
+
+class _Reader:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        folder_of: Callable[[Entry], str | None],
+        classes: Vocabulary,
+    ) -> None:
+        self._classes = classes
+        self._pictures = [entry for entry in entries if not may_be_list(entry)]
+        self._name_files = [entry for entry in entries if _is_names(entry)]
+        self.listing = Listing(read={entry.path for entry in self._name_files})
+        self.folders = {
+            entry.path: classes.find(folder) or folder
+            for entry in self._pictures
+            if (folder := folder_of(entry))
+        }
+        self._name_numbered_folders()
+
+    @cached_property
+    def _finder(self) -> "_Finder":
+        return _Finder(self._pictures)
+
+    def _name_numbered_folders(self) -> None:
+        numbers = {path: number_in(folder) for path, folder in self.folders.items()}
+        found = {path: number for path, number in numbers.items() if number is not None}
+        if found and self._name_files:
+            class_names = self._names_near(tuple(min(found).split("/")))
+            names = names_for(
+                [(n, None) for n in found.values()], class_names, "the folders' names"
+            )
+            self.folders |= {path: self._class(names[number]) for path, number in found.items()}
+
+    def add_table(self, entry: Entry) -> None:
+        self.listing.read.add(entry.path)
+        rows = _table_rows(_text(entry), entry.path)
+        paths = self._paths(rows, entry)
+        if rows and not any(paths):
+            raise Refusal(f"None of the files in {entry.path}, such as {rows[0][0]}, is here.")
+        self._add(entry, rows, paths, self._named(rows, paths, entry))
+
+    def add_text(self, entry: Entry) -> None:
+        """Any text may lie among pictures, so it neither overrides nor blocks class folders."""
+        try:
+            rows, stray_line = _list_rows(_text(entry))
+        except Refusal:
+            return
+        if not rows:
+            return
+        try:
+            paths = self._paths(rows, entry)
+            if not any(paths):
+                if any(splitext(file)[1].lower() in images.SUFFIXES for file, _ in rows):
+                    self.listing.read.add(entry.path)  # the list of a domain that is not here
+                return
+            if stray_line:
+                raise Refusal(
+                    f"In {entry.path}, the line '{stray_line[:80]}' is not a path and a class "
+                    "index."
+                )
+            labels = self._named(rows, paths, entry)
+            self._check_against_folders(rows, paths, labels)
+        except Refusal:
+            if not any(map(self._classes.find, self.folders.values())):
+                raise
+            self.listing.skipped.append((entry.path, "not a list of these folders' classes"))
+        else:
+            self._add(entry, rows, paths, labels)
+        self.listing.read.add(entry.path)
+
+    def _check_against_folders(
+        self, rows: Sequence[Row], paths: Sequence[str | None], labels: Sequence[str]
+    ) -> None:
+        placed = [
+            (int(number), label, folder)
+            for (_, number), path, label in zip(rows, paths, labels, strict=True)
+            if (folder := self._classes.find(self.folders.get(path or "", "")))
+        ]
+        by_number = [fold(folder) for _, _, folder in sorted(placed)]
+        # Without a file of names, indices count the classes in alphabetical order; ratings do not.
+        is_index = bool(self._name_files) or by_number == sorted(by_number)
+        if not is_index or any(label != folder for _, label, folder in placed):
+            raise Refusal("It contradicts the class folders.")
+
+    def _paths(self, rows: Sequence[Row], entry: Entry) -> list[str | None]:
+        if any("\ufffd" in file + label for file, label in rows):
+            raise _not_utf8(entry.path)
+        return [self._finder.find(file, entry) for file, _ in rows]
+
+    def _class(self, written: str) -> str:
+        return self._classes.find(written) or written
+
+    def _named(self, rows: Sequence[Row], paths: Sequence[str | None], entry: Entry) -> list[str]:
+        labels = [label for _, label in rows]
+        numbers = [number_in(label) for label in labels]
+        is_numbered = all(n is not None for n, label in zip(numbers, labels, strict=True) if label)
+        are_classes = all(map(self._classes.find, filter(None, labels)))
+        if not is_numbered or (are_classes and not self._name_files):
+            return list(map(self._class, labels))
+        names = self._names_near(entry.folders)
+        # A file of names must fit the whole list. Folders can name only the pictures that are here.
+        numbered = [
+            (number, self.folders.get(path or ""))
+            for number, path in zip(numbers, paths, strict=True)
+            if number is not None and (path or names)
+        ]
+        by_number = names_for(numbered, names, entry.path) if numbered else {}
+        return ["" if n is None else self._class(by_number.get(n, "")) for n in numbers]
+
+    def _names_near(self, folders: tuple[str, ...]) -> ClassNames | None:
+        if not self._name_files:
+            return None
+        entry = max(
+            self._name_files,
+            key=lambda e: (folders[: len(e.folders)] == e.folders, len(e.folders)),
+        )
+        if "\ufffd" in (text := _text(entry)) or "\0" in text:
+            raise _not_utf8(entry.path)
+        names = ClassNames.parse(entry.path, text)
+        readings = [{n: self._class(name) for n, name in each.items()} for each in names.readings]
+        return ClassNames(entry.path, readings)
+
+    def _add(
+        self, entry: Entry, rows: Sequence[Row], paths: Sequence[str | None], labels: Sequence[str]
+    ) -> None:
+        for (file, _), path, label in zip(rows, paths, labels, strict=True):
             if path is None:
-                listing.missing.append((file, entry.path))
+                self.listing.skipped.append((file, f"listed in {entry.path} but not found"))
                 continue
-            earlier = listing.labels.get(path)
+            earlier = self.listing.labels.get(path)
             if earlier and label and fold(earlier) != fold(label):
                 raise Refusal(f"{path} is listed as both '{earlier}' and '{label}': keep one.")
-            listing.labels[path] = earlier or label
-    return listing
+            self.listing.labels[path] = earlier or label
 
 
-def _rows(entry: Entry) -> list[Row] | None:
-    """None for a text file that is no list."""
-    if not _is_table(entry) and entry.size / 1e6 > limits.LABEL_LIST.value:
-        return None
+def _text(entry: Entry) -> str:
     limits.LABEL_LIST.check(entry.size / 1e6, entry.path)
     try:
         with entry.opened() as file:
-            text = file.read().decode("utf-8-sig", errors="replace")
+            return file.read().decode("utf-8-sig", errors="replace")
     except Refusal as reason:
-        if not _is_table(entry):
-            return None
         raise Refusal(f"The label list {entry.path} is {reason}.") from None
-    rows = _table_rows(text, entry.path) if _is_table(entry) else _list_rows(text, entry.path)
-    if any("\ufffd" in file + label for file, label in rows or []):
-        raise _not_utf8(entry.path)
-    return rows
 
 
 def _not_utf8(name: str) -> Refusal:
@@ -110,46 +232,16 @@ def _table_rows(text: str, name: str) -> list[Row]:
     raise Refusal(f"{name} needs a header row with the columns 'file' and 'label'.")
 
 
-def _list_rows(text: str, name: str) -> list[Row] | None:
+def _list_rows(text: str) -> tuple[list[Row], str | None]:
+    """No rows for a text that is no list; and the first line that breaks its pattern."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     matches = [_LIST_LINE.fullmatch(line) if len(line) < 1000 else None for line in lines]
     rows = [(match[1].strip(), match[2]) for match in matches if match]
     if not rows or len(rows) < len(lines) / 2:
-        return None
-    first = next(number for number, match in enumerate(matches) if match)  # below any title
-    for line, match in zip(lines[first:], matches[first:], strict=True):
-        if not match and not line.startswith("#"):
-            raise Refusal(f"In {name}, the line '{line[:80]}' is not a path and a class index.")
-    return rows
-
-
-def _named(rows: Sequence[Row], classes: Sequence[str], entry: Entry) -> list[str]:
-    """The labels as class names. Indices need evidence of where they start."""
-    vocabulary = Vocabulary(classes)
-    written = [label for _, label in rows if label]
-    if all(map(vocabulary.find, written)) or not all(
-        re.fullmatch(r"\d{1,9}(\.0+)?", label) for label in written
-    ):
-        return [vocabulary.find(label) or label for _, label in rows]
-    indices = [(file, int(float(label))) for file, label in rows if label]
-    in_folders = [(_folder_class(file, vocabulary), index) for file, index in indices]
-    starts = [
-        start
-        for start in (0, 1)
-        if all(0 <= index - start < len(classes) for _, index in indices)
-        and all(name in (None, classes[index - start]) for name, index in in_folders)
-    ]
-    if len(starts) != 1:
-        problem = "could start at 0 or at 1" if starts else "do not fit the pack's classes"
-        raise Refusal(
-            f"The class indices in {entry.path} {problem}: "
-            "write class names in a labels.csv instead."
-        )
-    return [classes[int(float(label)) - starts[0]] if label else "" for _, label in rows]
-
-
-def _folder_class(file: str, vocabulary: Vocabulary) -> str | None:
-    return vocabulary.find(PurePosixPath(clean_path(file)).parent.name)
+        return [], None
+    below_title = dropwhile(lambda pair: not pair[1], zip(lines, matches, strict=True))
+    strays = (line for line, match in below_title if not match and not line.startswith("#"))
+    return rows, next(strays, None)
 
 
 class _Finder:

@@ -2,10 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+
+from PIL import Image
 
 from adapt import limits
 from adapt.data import entries as containers
@@ -14,10 +17,15 @@ from adapt.data.entries import Entry
 from adapt.data.label_lists import may_be_list, read_lists
 from adapt.data.layout import Layout
 from adapt.data.names import Vocabulary, fold
-from adapt.data.picture import Picture, read_picture
+from adapt.data.outputs import without_outputs
+from adapt.data.picture import Picture, picture_of, read_picture
 from adapt.errors import Refusal
 
 DECODERS = min(8, os.cpu_count() or 1)
+
+
+type Item = str | os.PathLike[str] | Image.Image
+type Progress = Callable[[int, int], None]  # files read, and in all; it may raise to stop reading
 
 
 @dataclass(frozen=True)
@@ -55,22 +63,35 @@ class TargetSet:
         return replace(self, pictures=tuple(pictures))
 
 
-def read_target(path: str | Path, classes: Sequence[str], domain: str | None = None) -> TargetSet:
-    path = Path(os.path.abspath(path))
+def read_target(
+    path: str | Path,
+    classes: Sequence[str],
+    domain: str | None = None,
+    side: int = images.LONGEST_SIDE,
+    progress: Progress | None = None,
+) -> TargetSet:
+    """`side` is the most pixels to keep along each side of a picture."""
+    path = Path(os.path.abspath(os.path.expanduser(path)))
     # In DOMAIN/CLASS/..., the domain's name lies above the path that was given.
     folder = path if path.is_dir() else path.parent
     above = (folder.parent.name,) if Vocabulary(classes).find(folder.name) else ()
     if not containers.is_container(path):
-        return TargetSet((_read_single(containers.single_entry(path)),), (), above)
-    with containers.listed(path) as entries:
-        if not entries:
+        return TargetSet((_read_single(containers.single_entry(path), side),), (), above)
+    with containers.listed(path) as listed:
+        if not (entries := without_outputs(listed)):
             raise Refusal(f"{path.name} is empty: it holds no pictures.")
-        target = read_entries(entries, path.name if path.is_dir() else path.stem, classes, domain)
+        name = path.name if path.is_dir() else path.stem
+        target = read_entries(entries, name, classes, domain, side, progress)
     return replace(target, folder_names=above + target.folder_names)
 
 
 def read_entries(
-    entries: Sequence[Entry], name: str, classes: Sequence[str], domain: str | None = None
+    entries: Sequence[Entry],
+    name: str,
+    classes: Sequence[str],
+    domain: str | None = None,
+    side: int = images.LONGEST_SIDE,
+    progress: Progress | None = None,
 ) -> TargetSet:
     vocabulary = Vocabulary(classes)
     # Stray files, such as a README beside the class folders, say nothing about the layout.
@@ -78,26 +99,47 @@ def read_entries(
     layout = Layout(entries, named_as_pictures or entries, name, vocabulary)
     chosen = layout.select(entries, domain)
     _check_limits(chosen)
-    listing = read_lists([e for e in entries if may_be_list(e)], entries, classes)
+    listing, folders = read_lists(entries, layout.label, vocabulary)
     position = {path: index for index, path in enumerate(listing.labels)}
     chosen = sorted(
-        (entry for entry in chosen if entry not in listing.lists),
+        (entry for entry in chosen if entry.path not in listing.read),
         key=lambda entry: position.get(entry.path, len(position)),
     )
-    with ThreadPoolExecutor(DECODERS) as decoders:
-        results = list(decoders.map(_read_or_skip, chosen))
+    target = _sorted_out(_read_all(chosen, side, progress), name)
     pictures = []
-    for entry, result in zip(chosen, results, strict=True):
-        if isinstance(result, Picture):
-            written = listing.labels.get(entry.path) or layout.label(entry)
-            label = vocabulary.find(written) if written else None
-            pictures.append(replace(result, label=label, unknown_label=None if label else written))
-    skipped = [result for result in results if isinstance(result, Skipped)]
-    if not pictures:
-        example = f" ({skipped[0].file}: {skipped[0].reason})" if skipped else ""
-        raise Refusal(f"There is no readable picture in {name}{example}.")
-    skipped += [Skipped(file, f"listed in {by} but not found") for file, by in listing.missing]
-    return TargetSet(tuple(pictures), tuple(skipped), layout.names(chosen))
+    for picture in target.pictures:
+        written = listing.labels.get(picture.file) or folders.get(picture.file)
+        label = vocabulary.find(written) if written else None
+        pictures.append(replace(picture, label=label, unknown_label=None if label else written))
+    skipped = (*target.skipped, *(Skipped(*each) for each in listing.skipped))
+    return TargetSet(tuple(pictures), skipped, layout.names(chosen))
+
+
+def read_items(items: Sequence[Item], classes: Sequence[str], side: int) -> TargetSet:
+    """Pictures given one by one. A path is labelled by its folder, and an image is numbered."""
+    if strays := [item for item in items if not isinstance(item, str | os.PathLike | Image.Image)]:
+        raise Refusal(f"Give paths or PIL images, not {type(strays[0]).__name__}.")
+    limits.PICTURES.check(len(items), f"This list, with {len(items):,} pictures,")
+    paths = {
+        index: Path(item).expanduser().absolute()
+        for index, item in enumerate(items)
+        if not isinstance(item, Image.Image)
+    }
+    for path in paths.values():
+        if containers.is_container(path):
+            raise Refusal(f"{path} is a folder or a zip: give it by itself, not in a list.")
+    entries = [containers.file_entry(path, str(items[index])) for index, path in paths.items()]
+    _check_limits(entries)
+    from_files = dict(zip(paths, _read_all(entries, side, None), strict=True))
+    vocabulary, results = Vocabulary(classes), []
+    for index, item in enumerate(items):
+        if isinstance(item, Image.Image):
+            result: Picture | Skipped = picture_of(str(index), images.prepared(item, side), side)
+        elif isinstance(result := from_files[index], Picture):
+            result = replace(result, label=vocabulary.find(paths[index].parent.name))
+        results.append(result)
+    above = {p.parent.parent.name for p in paths.values() if vocabulary.find(p.parent.name)}
+    return replace(_sorted_out(results, "this list"), folder_names=tuple(sorted(above)))
 
 
 def _check_limits(entries: Sequence[Entry]) -> None:
@@ -109,17 +151,40 @@ def _check_limits(entries: Sequence[Entry]) -> None:
     limits.UNPACKED.check(gigabytes, f"This set, with {gigabytes:,.2f} GB,")
 
 
-def _read_single(entry: Entry) -> Picture:
+def _read_single(entry: Entry, side: int) -> Picture:
     _check_limits([entry])
     try:
-        return read_picture(entry)
+        return read_picture(entry, side)
     except Refusal as reason:
         cause = "it is a video, not a picture" if entry.is_video else str(reason).rstrip(".")
         raise Refusal(f"Cannot use {entry.path}: {cause}.") from None
 
 
-def _read_or_skip(entry: Entry) -> Picture | Skipped:
+def _read_all(
+    entries: Sequence[Entry], side: int, progress: Progress | None
+) -> list[Picture | Skipped]:
+    decoders, results = ThreadPoolExecutor(DECODERS), []
     try:
-        return read_picture(entry)
+        for result in decoders.map(partial(_read_or_skip, side=side), entries):
+            results.append(result)
+            if progress:
+                progress(len(results), len(entries))
+    finally:
+        decoders.shutdown(cancel_futures=True)
+    return results
+
+
+def _read_or_skip(entry: Entry, side: int) -> Picture | Skipped:
+    try:
+        return read_picture(entry, side)
     except Refusal as reason:
         return Skipped(entry.path, "a video" if entry.is_video else str(reason))
+
+
+def _sorted_out(results: Sequence[Picture | Skipped], name: str) -> TargetSet:
+    pictures = tuple(result for result in results if isinstance(result, Picture))
+    skipped = tuple(result for result in results if isinstance(result, Skipped))
+    if not pictures:
+        example = f" ({skipped[0].file}: {skipped[0].reason})" if skipped else ""
+        raise Refusal(f"There is no readable picture in {name}{example}.")
+    return TargetSet(pictures, skipped)

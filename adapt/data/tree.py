@@ -5,10 +5,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from adapt.data.hub_sets import HUB_SETS
-from adapt.data.images import SUFFIXES
-from adapt.data.names import Vocabulary
+from adapt.data.images import LONGEST_SIDE, SUFFIXES
+from adapt.data.layout import ALL_DOMAINS
+from adapt.data.names import Vocabulary, fold
 from adapt.data.target import TargetSet, read_target
 from adapt.errors import Refusal
+
+_SPLITS = {
+    "training": ("train", "training", "trainset"),
+    "validation": ("val", "valid", "validation", "crossval", "dev", "valset"),
+    "test": ("test", "testing", "testset", "eval"),
+}
+
+
+def split_named(folder: str) -> str | None:
+    return next((split for split, names in _SPLITS.items() if fold(folder) in names), None)
+
+
+def splits_among(folders: Sequence[str]) -> dict[str, str]:
+    """By folder. Only beside a training folder is a name such as `test` taken for a split."""
+    splits = {name: split for name in folders if (split := split_named(name))}
+    return splits if "training" in splits.values() else {}
 
 
 @dataclass(frozen=True)
@@ -30,22 +47,43 @@ class Tree:
         return list(dict.fromkeys(filter(None, named.values()))) or found
 
     def classes(self, domains: Sequence[str]) -> tuple[str, ...]:
-        """Of any of these domains. Dog, dog and dogs are one class."""
+        """Of any of these domains. Dog and dogs are one, but glass beside glasses are two."""
         if not self._is_folder:
             return tuple(HUB_SETS[self.data].labels())
-        written = {name for domain in domains for name in _folders(Path(self.data, domain))}
+        siblings = [_folders(part) for domain in domains for part in self._parts(domain)]
+        spellings = [set(map(fold, group)) for group in siblings]
         classes: list[str] = []
-        for name in sorted(written, key=lambda name: (len(name), name.swapcase())):
-            if not Vocabulary(classes).find(name):
+        for name in sorted({n for group in siblings for n in group}, key=_plainest_first):
+            twin = Vocabulary(classes).find(name)
+            pair = {fold(name), fold(twin or name)}
+            if not twin or (len(pair) == 2 and any(pair <= group for group in spellings)):
                 classes.append(name)
         return tuple(sorted(classes, key=str.casefold))
 
-    def read(self, domain: str, classes: Sequence[str]) -> TargetSet:
+    def holds_domains(self, name: str) -> bool:
+        """Whether the folders in it hold the same folders in turn, as domains hold classes."""
+        folders = _folders(Path(self.data, name)) if self._is_folder else []
+        inner = [frozenset(_folders(Path(self.data, name, folder))) for folder in folders]
+        return len(inner) > 1 and len(frozenset.intersection(*inner)) > 1
+
+    def splits(self, domain: str) -> dict[str, str]:
+        """A domain's own training, validation and test folders, if it holds nothing else."""
+        folders = _folders(Path(self.data, domain)) if self._is_folder else []
+        splits = splits_among(folders)
+        return splits if len(splits) == len(folders) else {}
+
+    def _parts(self, domain: str) -> list[Path]:
+        """The folders that hold its class folders."""
+        splits, folder = self.splits(domain), Path(self.data, domain)
+        return [folder / name for name in splits if splits[name] == "training"] or [folder]
+
+    def read(self, domain: str, classes: Sequence[str], side: int = LONGEST_SIDE) -> TargetSet:
         """Each file's name starts with its domain, so that streams can mix domains."""
         if self._is_folder:
-            target = read_target(Path(self.data, domain), classes)
+            every_split = ALL_DOMAINS if self.splits(domain) else None
+            target = read_target(Path(self.data, domain), classes, every_split, side)
         else:
-            target = HUB_SETS[self.data].read(domain, classes)
+            target = HUB_SETS[self.data].read(domain, classes, side)
         return named_after(domain, target)
 
     @property
@@ -56,6 +94,10 @@ class Tree:
 def named_after(domain: str, target: TargetSet) -> TargetSet:
     pictures = tuple(replace(p, file=f"{domain}/{p.file}") for p in target.pictures)
     return TargetSet(pictures, target.skipped, (domain,))
+
+
+def _plainest_first(name: str) -> tuple[int, str]:
+    return len(name), name.swapcase()
 
 
 def _folders(parent: Path) -> list[str]:

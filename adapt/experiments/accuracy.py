@@ -36,7 +36,7 @@ class Protocol:
         if self.preset and changes["method"] in _WITH_PRESETS:
             given = cells.settings.changes()
             changes |= {k: value for k, value in PRESETS[self.preset].items() if k not in given}
-        plan = make_plan(cells.pack, target, replace(cells.settings, **changes))
+        plan = make_plan(cells.pack, target, cells.settings_with(**changes))
         entries = cells.pack.checkpoints(plan.method.kind)
         if any(fold(name) in map(fold, entries[c].domains) for c in plan.checkpoints):
             raise Refusal(

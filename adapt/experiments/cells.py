@@ -13,6 +13,7 @@ from tqdm import tqdm
 from adapt import frozen
 from adapt.data.target import TargetSet
 from adapt.files import write_whole
+from adapt.methods import find
 from adapt.models.pack import Pack
 from adapt.plan import make_plan
 from adapt.result import Result
@@ -43,13 +44,16 @@ class Cells:
         self.settings = replace(settings, skip_unused_gradients=True)  # only answers are scored
         self._answers = frozen.Answers(folder / "frozen.sqlite")
 
+    def settings_with(self, method: str, **changes: Any) -> Settings:
+        return find(method).applicable(replace(self.settings, method=method, **changes))
+
     def marks(self, name: str, streams: Sequence[TargetSet], **changes: Any) -> list[Mark]:
         """In the order of arrival."""
         return [mark for run in self.results(name, streams, **changes) for mark in marks_of(run)]
 
     def results(self, name: str, streams: Sequence[TargetSet], **changes: Any) -> list[Result]:
         """Each stream is a run from the source weights."""
-        settings = replace(self.settings, **changes)
+        settings = self.settings_with(**changes)
         path = self.path(streams, settings)
         if path.exists():
             return _RESULTS.validate_json(path.read_bytes())

@@ -8,7 +8,15 @@ from adapt import flags, methods
 from adapt.data.target import TargetSet
 from adapt.data.tree import Tree
 from adapt.errors import Refusal
-from adapt.experiments import ablation, accuracy, domains, geos_paper, streams, tepla_paper
+from adapt.experiments import (
+    ablation,
+    accuracy,
+    calibration,
+    domains,
+    geos_paper,
+    streams,
+    tepla_paper,
+)
 from adapt.experiments.cells import Cells
 from adapt.models.pack import open_pack
 from adapt.settings import items, parse_as
@@ -62,6 +70,9 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
 
     sub = scored("streams", "awkward folders, which must do no harm", _streams, "tepla-plus")
     sub.add_argument("--kinds", type=items, default=streams.KINDS, help=", ".join(streams.KINDS))
+
+    sub = scored("calibration", "confidence beside accuracy", _calibration, "tepla-plus,geos-plus")
+    flags.add_settings(sub, ("limit", "shift", "severity"))
 
     scored("short", "shuffled streams of 64 and 512 pictures", _short, "tent,tepla-plus")
 
@@ -136,6 +147,12 @@ def _streams(options: argparse.Namespace) -> None:
     samples = domains.sample_domains(cells.pack)
     for method in options.methods:
         print(streams.table(cells, unseen, samples, method, options.kinds), end="\n\n")
+
+
+def _calibration(options: argparse.Namespace) -> None:
+    cells, sets = _prepare(options)
+    unseen = {name: domains.held_out(target) for name, target in sets.items()}
+    print(calibration.table(cells, unseen, options.methods))
 
 
 def _short(options: argparse.Namespace) -> None:

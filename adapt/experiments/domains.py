@@ -13,7 +13,7 @@ from adapt.models.pack import Pack
 
 def read_domains(data: str, pack: Pack, only: Sequence[str] | None) -> dict[str, TargetSet]:
     tree = Tree(data)
-    return {name: labelled(tree.read(name, pack.classes)) for name in tree.domains(only)}
+    return {name: labelled(tree.read(name, pack.classes, pack.side)) for name in tree.domains(only)}
 
 
 def sample_domains(pack: Pack) -> dict[str, TargetSet]:

@@ -108,7 +108,10 @@ def _time(path: str, settings: Settings, is_plain: bool) -> Timing:
     if not is_plain:  # The plain form has no frozen comparison, so that is timed by itself.
         kind = methods.find(settings.method or "").kind
         size = 1 if kind == "ges" else settings.batch_size
-        comparison = steps_for(replace(settings, method=methods.FROZEN[kind].name, batch_size=size))
+        unadapted = methods.FROZEN[kind].applicable(settings)
+        comparison = steps_for(
+            replace(unadapted, method=methods.FROZEN[kind].name, batch_size=size)
+        )
         next(comparison)
         frozen_seconds = _seconds_each(comparison)
     seconds = _seconds_each(steps)
@@ -135,7 +138,7 @@ def table(path: str, settings: Settings, works: Sequence[str], steps: int | None
         for method, is_plain in [(names[0], True), *((name, False) for name in names)]:
             in_flight = 1 if is_plain else chosen.pictures_in_flight
             contender = replace(
-                settings,
+                methods.find(method).applicable(settings),
                 pack=pack,
                 method=method,
                 device=chosen.device,  # type: ignore[arg-type]

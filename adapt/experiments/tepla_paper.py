@@ -51,9 +51,9 @@ def batch_size(protocol: Protocol) -> str:
 
 def arrivals(protocol: Protocol) -> str:
     """The target passes once more for each source that joins, and nothing is reset."""
-    settings, rows = protocol.cells.settings, dict[str, dict[str, list[Mark]]]()
+    settings, rows = protocol.cells.settings_with("tepla"), dict[str, dict[str, list[Mark]]]()
     for name, target in protocol.domains.items():
-        sources = make_plan(protocol.cells.pack, target, replace(settings, method="tepla")).sources
+        sources = make_plan(protocol.cells.pack, target, settings).sources
         order = [s for s in _ARRIVALS if s in sources] + [s for s in sources if s not in _ARRIVALS]
         for seed in protocol.seeds:
             pictures = stream.ordered(target.pictures, "shuffled", seed, settings.limit)

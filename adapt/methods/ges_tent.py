@@ -34,6 +34,11 @@ class Episode(geos.Episode):
         optimisers.descend("adam", self._own, list(parameters), gradients, rate)
         self._whole = None
 
+    def movement(self) -> Tensor:
+        weights = self.state.model.weights
+        before = torch.cat([weights[name] for name in self._scales])
+        return torch.cat(list(self._scales.values())).dist(before) / before.norm()
+
 
 def start(models: Sequence[Model], settings: Settings) -> geos.State:
     recipe = geos.Recipe(norms.Batch(), geos_plus.RECIPE.puzzles, (), episode=Episode)

@@ -28,11 +28,13 @@ def start(models: Sequence[Model], settings: Settings) -> State:
 
 
 def step(state: State, images: Tensor) -> Outcome:
-    return Outcome(torch.cat([_adapted(state, image) for image in images.split(1)]))
+    answers, movements = zip(*(_adapted(state, image) for image in images.split(1)), strict=True)
+    return Outcome(torch.cat(answers), movement=torch.stack(movements).max())
 
 
 @torch.enable_grad()
-def _adapted(state: State, image: Tensor) -> Tensor:
+def _adapted(state: State, image: Tensor) -> tuple[Tensor, Tensor]:
+    """The answer, and how far any kernel has moved, over its size."""
     model, settings = state.model, state.settings
     assert settings.rate is not None
     learning = [name for name in model.weights if name.startswith(("backbone.", "puzzle."))]
@@ -47,4 +49,6 @@ def _adapted(state: State, image: Tensor) -> Tensor:
         scores = layers.linear(pool(layers.backbone(scrambles)), "puzzle")
         geos.descend(PUZZLE_WEIGHT * F.cross_entropy(scores, answers), parameters, own, settings)
     with torch.no_grad():
-        return ges_scores(model.layers(own), image).softmax(1)
+        kernels = [(own[name], model.weights[name]) for name in names if own[name].ndim == 4]
+        moved = torch.stack([now.dist(before) / before.norm() for now, before in kernels])
+        return ges_scores(model.layers(own), image).softmax(1), moved.max()

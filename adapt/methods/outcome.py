@@ -13,9 +13,15 @@ class Outcome:
     gradient_norms: Tensor | None = None  # S; absent when no step was taken
     trust: Tensor | None = None  # from 0 to 1: how far the stream's statistics were believed
     movement: Tensor | None = None  # of the adapted weights in this step, over their size
+    power: Tensor | None = None  # to which the probabilities were raised, to calibrate them
     # Of one picture, before its K puzzle steps and after each:
     traced_answers: Tensor | None = None  # (K + 1) × 1 × C
     traced_puzzles: Tensor | None = None  # (K + 1) × 2: the loss, and the share solved
 
     def tensors(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
+
+
+def sharpened(probabilities: Tensor, power: Tensor) -> Tensor:
+    """No answer changes."""
+    return (probabilities.log() * power).softmax(-1)

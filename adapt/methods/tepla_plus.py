@@ -6,6 +6,7 @@ learners, as in TEPLA, are heard and taught only as far as the anchor finds the 
 docs/methods.md gives the reason for each part.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from torch import Tensor
 from adapt.backend.graphs import Tensors
 from adapt.methods import memory as recent
 from adapt.methods.ensemble import Attempt, Ensemble, Learner, batch_norm_parameters
-from adapt.methods.outcome import Outcome
+from adapt.methods.outcome import Outcome, sharpened
 from adapt.methods.tepla import LABEL_SMOOTHING
 from adapt.models import norms
 from adapt.models.networks import Model, source_features
@@ -27,6 +28,8 @@ BATCH_SIZE_RAMP = (4, 16)  # likewise: the statistics of a few pictures are most
 FULL_BATCH = 32  # smaller batches take smaller steps, since they take more of them
 LEARNERS_SAY = (0.3, 0.6)  # their share of the answer at first, and once they are practised
 PRACTICE = 320  # pictures
+# Smoothed labels and averaging flatten the answers, the more so with more sources and classes.
+MOST_POWER = 3
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,10 @@ def step(state: State, images: Tensor) -> Outcome:
         results = ensemble.apply(_learn, images, memory, anchored, options=(parts, is_trusted))
     else:
         results = _answer(memory, anchored, parts)
-    return Outcome(**{"votes": anchored["votes"]} | results, trust=anchored["trust"])
+    sources, _, classes = anchored["votes"].shape
+    power = anchored["trust"].new_full((), min(sources + math.log(classes) / 2, MOST_POWER))
+    calibrated = {"probabilities": sharpened(results["probabilities"], power), "power": power}
+    return Outcome(**{"votes": anchored["votes"]} | results | calibrated, trust=anchored["trust"])
 
 
 @torch.no_grad()

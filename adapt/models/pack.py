@@ -1,9 +1,11 @@
 """Packs of checkpoints: bundled, in a folder or on the Hub. Opening one needs no PyTorch."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from adapt import hub
+from adapt.data.images import LONGEST_SIDE
 from adapt.errors import Refusal
 from adapt.models.manifest import WITH_AUXILIARY_PUZZLES, Checkpoint, Manifest
 from adapt.paths import WEIGHTS
@@ -37,6 +39,11 @@ class Pack:
         sizes = self.manifest.preprocessing
         return sizes.source_size if kind == "sources" else sizes.ges_size
 
+    @property
+    def side(self) -> int:
+        """How many pixels to keep along each side of a picture."""
+        return max(LONGEST_SIDE, self.size("sources"), self.size("ges"))
+
     def verified(self, entry: Checkpoint) -> Path:
         """The checkpoint's file, downloaded if need be, with its hash checked."""
         if self.repository:
@@ -59,8 +66,8 @@ def open_pack(name: str | Path) -> Pack:
     name, repository = str(name), None
     if name in bundled_packs():
         folder = WEIGHTS / name
-    elif Path(name).is_dir():
-        folder = Path(name).resolve()
+    elif os.path.isdir(expanded := os.path.expanduser(name)):
+        folder = Path(expanded).resolve()
     elif hub.is_repository_name(name):
         repository, folder = name, hub.download(name, MANIFEST).parent
     else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from adapt import backend, flags
+from adapt.backend.choice import is_zero_gpu
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
 from adapt.models.pack import Pack, bundled_packs, open_pack
@@ -44,13 +45,12 @@ class Lab:
                 name = f"{pack.name} ({len(self.packs) + 1})" if taken else pack.name
                 self.packs[name], self._aliases[given] = pack, name
         lend = None
-        if zero_gpu.is_present():
+        if is_zero_gpu():
             lend = zero_gpu.connect(self.packs[self.default_pack])
             self.machine = replace(self.machine, device="cpu", cuda_graphs=False)
         backend.choose(self.machine.device, self.machine.precision, self.machine.cuda_graphs)
         self.runs, self.rooms = Runs(Replays(cache), lend), Rooms()
         self.host = "127.0.0.1"  # where the page listens
-        self._is_borrowing = lend is not None
         self._visitors: dict[str | None, Visitor] = {}
 
     @property
@@ -64,13 +64,12 @@ class Lab:
         return self.packs[name]
 
     def settings(self, values: Mapping[str, Any]) -> Settings:
-        """A visitor's settings, over the operator's choices."""
+        """A visitor's settings. How the machine computes is for its operator alone to say."""
         machine = {name: getattr(self.machine, name) for name in flags.MACHINE}
-        settings = parse({"pack": self.default_pack, **machine, **values})
+        settings = parse({"pack": self.default_pack, **values})
         name = self._aliases.get(settings.pack, settings.pack)
         self.pack(name)
-        device = "cpu" if self._is_borrowing else settings.device
-        return replace(settings, pack=name, device=device, cuda_graphs=self.machine.cuda_graphs)
+        return replace(settings, pack=name, **machine)
 
     def visitor(self, session: str | None) -> Visitor:
         now = time.monotonic()

@@ -35,8 +35,12 @@ def held_by(plan: Plan) -> float:
     return 4 * plan.settings.batch_size * 3 * plan.size**2 + 3e6 * len(plan.checkpoints)
 
 
-def refuse_if_too_large(plan: Plan, pictures: int) -> None:
-    """Only one step is computed at a time, so it may have most of the memory."""
+def step_budget() -> float:
+    return LIMIT.value * 1e9 * _STEP_SHARE
+
+
+def peak_of(plan: Plan, pictures: int) -> float:
+    """What one step takes on a CPU. Too much for this server is a refusal."""
     settings, method = plan.settings, plan.method
     each = _ACTIVATIONS[plan.pack.manifest.backbone.architecture] * (plan.size / 224) ** 2
     if method.learns_from_each_picture:
@@ -44,8 +48,9 @@ def refuse_if_too_large(plan: Plan, pictures: int) -> None:
     else:
         models = 0.5 if method.rate is None else len(plan.checkpoints)
         needed = each * min(settings.batch_size, pictures, settings.limit or pictures) * models
-    if needed > (allowed := LIMIT.value * 1e9 * _STEP_SHARE):
+    if needed > (allowed := step_budget()):
         raise Refusal(
             f"A step of this run would take about {needed / 1e9:.1f} GB, and this server can spare "
             f"{allowed / 1e9:.1f} (see {LIMIT.variable}): choose a smaller batch or fewer sources."
         )
+    return needed

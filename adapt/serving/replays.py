@@ -1,12 +1,12 @@
 """Finished runs on bundled pictures, kept on disk so that each is computed once."""
 
 import contextlib
-import functools
 import hashlib
-import inspect
+import importlib.metadata
 import json
 import logging
 import os
+import secrets
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,24 +19,29 @@ from adapt.backend import Backend
 from adapt.data.target import TargetSet
 from adapt.files import write_whole
 from adapt.limits import Limit
+from adapt.methods import BUILT_IN
 from adapt.methods.outcome import Outcome
 from adapt.plan import Plan
 from adapt.stepping import Record
 
 LIMIT = Limit("cache_mb", 200, "MB")
 _PACKAGE = Path(__file__).parent.parent
-# The code that decides what a step computes. A replay is scored and drawn afresh.
-_COMPUTING = ("backend/*.py", "data/*.py", "methods/*.py", "models/*.py")
-_COMPUTING_FILES = ("frozen.py", "plan.py", "run.py", "settings.py", "stepping.py")
+_LIBRARIES = ("torch", "numpy", "pillow")
 
 
-@functools.cache
-def code_version(method_file: str | None) -> str:
-    """`method_file` may be a student's own, outside the package."""
-    files = [f for pattern in _COMPUTING + _COMPUTING_FILES for f in sorted(_PACKAGE.glob(pattern))]
-    files += [Path(method_file)] if method_file and Path(method_file).is_file() else []
-    code = b"".join(file.read_bytes() for file in files)
-    return hashlib.sha256(torch.__version__.encode() + code).hexdigest()
+def _code_version() -> str:
+    files = sorted(_PACKAGE.rglob("*.py"))
+    versions = " ".join(map(importlib.metadata.version, _LIBRARIES))
+    return hashlib.sha256(b"".join([versions.encode(), *map(Path.read_bytes, files)])).hexdigest()
+
+
+CODE_VERSION = _code_version()  # now, since the files may be edited while this code runs
+# A student's method may draw on any file or notebook cell, so its replays end with the process.
+_THIS_PROCESS = secrets.token_hex()
+
+
+def _checksum(tensors: dict[str, torch.Tensor], timings: str) -> str:
+    return hashlib.sha256(save(tensors) + timings.encode()).hexdigest()
 
 
 class Replays:
@@ -45,7 +50,7 @@ class Replays:
         self.folder = (folder or Path(usual)) / "replays"
 
     def key(self, plan: Plan, target: TargetSet, backend: Backend) -> str:
-        code = code_version(inspect.getsourcefile(plan.method.step))
+        code = CODE_VERSION if plan.method in BUILT_IN else _THIS_PROCESS
         pictures = [(p.file, p.label, p.digest) for p in target.pictures]
         described = json.dumps([code, backend.describe(), plan.identity(), pictures])
         return hashlib.sha256(described.encode()).hexdigest()
@@ -53,16 +58,19 @@ class Replays:
     def read(self, key: str) -> list[Record] | None:
         try:
             with safe_open(self._path(key), "pt") as file:
-                timings = json.loads(file.metadata()["steps"])
-                steps: list[dict[str, torch.Tensor]] = [{} for _ in timings]
-                for name in file.keys():  # noqa: SIM118
-                    number, field = name.split(".")
-                    steps[int(number)][field] = file.get_tensor(name).clone()
+                notes = file.metadata() or {}
+                stored = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except (OSError, SafetensorError):  # absent or damaged, and so computed again
+            return None
+        if notes.get("checksum") != _checksum(stored, notes.get("steps", "")):
             return None
         with contextlib.suppress(OSError):
             self._touch(key)
-        records = []
+        timings, records = json.loads(notes["steps"]), []
+        steps: list[dict[str, torch.Tensor]] = [{} for _ in timings]
+        for name, tensor in stored.items():
+            number, field = name.split(".")
+            steps[int(number)][field] = tensor
         for tensors, (seconds, device) in zip(steps, timings, strict=True):
             frozen_votes = tensors.pop("frozen_votes")
             records.append(Record(Outcome(**tensors), frozen_votes, seconds, device))
@@ -77,8 +85,9 @@ class Replays:
             ).items()
         }
         timings = json.dumps([(record.seconds, record.device) for record in records])
+        notes = {"steps": timings, "checksum": _checksum(tensors, timings)}
         try:
-            write_whole(self._path(key), save(tensors, {"steps": timings}))
+            write_whole(self._path(key), save(tensors, notes))
             self._touch(key)
             self._trim()
         except OSError as error:

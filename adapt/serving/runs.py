@@ -21,8 +21,8 @@ from adapt.settings import Settings
 
 class Runs:
     def __init__(self, replays: Replays, lend: zero_gpu.Lend | None = None) -> None:
-        self.scheduler, self.replays = Scheduler(memory.held_budget()), replays
-        self._lend = lend
+        self.scheduler = Scheduler(memory.held_budget(), memory.step_budget())
+        self.replays, self._lend = replays, lend
         self._lock = threading.RLock()
         self._live: dict[tuple[str, str], Work] = {}  # on bundled pictures, by pack and key
 
@@ -36,16 +36,18 @@ class Runs:
         """A stream that wants no step yet. Nothing made from a user's own pictures is shared."""
         plan = make_plan(pack, target.relabelled(dict(settings.labels), pack.classes), settings)
         chosen = backend.choose(settings.device, settings.precision, settings.cuda_graphs)
-        if chosen.device == "cpu":  # a GPU's own refusal is caught when it comes
-            memory.refuse_if_too_large(plan, len(target.pictures))
+        # A GPU's own refusal is caught when it comes.
+        peak = memory.peak_of(plan, len(target.pictures)) if chosen.device == "cpu" else 0
         is_shared = target.name and priority != Priority.WARM_UP
         key = self.replays.key(plan, target, chosen) if is_shared else None
         start: Callable[[], Run] = partial(Run, target, settings, pack)
         if self._lend and priority in (Priority.LECTURER, Priority.STREAM):
             start = partial(zero_gpu.BorrowingRun, target, settings, pack, self._lend)
-        work = Work(start, memory.held_by(plan), key, partial(self._keep, key))
+        work = Work(start, memory.held_by(plan), peak, key, partial(self._keep, key))
         if key and (records := self.replays.read(key)):
-            work.run, work.is_replay, work.is_over = Run(target, settings, pack), True, True
+            # Loading uses the device, which a request's thread must not.
+            work.run = self.scheduler.call(partial(Run, target, settings, pack))
+            work.is_replay = work.is_over = True
             for record in records:
                 work.run.add(record)
         with self._lock:

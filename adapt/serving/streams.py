@@ -1,6 +1,7 @@
 """A run that several visitors may follow, and each visitor's own place in it."""
 
 import contextvars
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -21,9 +22,14 @@ class Work(Job):
     """Its run is set up on its first turn, so that loading models waits in line too."""
 
     def __init__(
-        self, start: Callable[[], Run], memory: float, key: str | None, keep: Callable[[Run], None]
+        self,
+        start: Callable[[], Run],
+        memory: float,
+        peak: float,
+        key: str | None,
+        keep: Callable[[Run], None],
     ) -> None:
-        super().__init__(iter(()), Priority.WARM_UP, memory)
+        super().__init__(iter(()), Priority.WARM_UP, memory, peak)
         self.key, self.is_replay = key, False
         self.run: Run | None = None
         self.followers: set[Stream] = set()
@@ -37,6 +43,13 @@ class Work(Job):
         if run.is_complete:
             self._keep(run)
             raise StopIteration
+
+    def set_aside(self) -> None:
+        try:
+            if self.run:
+                self.run.set_aside()
+        except OSError as error:
+            logging.warning("A paused run stays in memory: %s", error)
 
     def take_over(self, other: Run, steps: int) -> None:
         """If `other` has gone further, for another follower, this work starts afresh instead."""

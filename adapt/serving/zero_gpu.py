@@ -4,7 +4,6 @@ So a run's state travels there and back as bytes, a few steps a call, and the wo
 """
 
 import logging
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -29,10 +28,6 @@ ON_THE_CPU = "The GPU was refused, most likely for want of quota, so this run we
 
 Batches = Sequence[Sequence[Picture]]
 Lend = Callable[[Plan, bytes, Batches], tuple[list[Record | Refusal], bytes]]
-
-
-def is_present() -> bool:
-    return os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
 
 
 def connect(pack: Pack) -> Lend:

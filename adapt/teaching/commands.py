@@ -9,6 +9,7 @@ from pathlib import Path
 
 from adapt import flags
 from adapt.errors import Refusal
+from adapt.files import write_whole
 from adapt.models.pack import bundled_packs, open_pack
 from adapt.result import csv_text
 from adapt.serving.lab import Lab
@@ -91,6 +92,8 @@ def _mark(options: argparse.Namespace) -> None:
     packs = {pack.name: pack for pack in map(open_pack, [*options.pack, *bundled_packs()])}
     machine = flags.settings_of(options, flags.MACHINE)
     table = marking.rows(options.folder, marking.Checker(packs, machine) if options.check else None)
-    options.out.write_bytes(csv_text(table).encode("utf-8-sig", "replace"))
+    write_whole(options.out, csv_text(table).encode("utf-8-sig", "replace"))
     doubtful = sum(row["check"].startswith(("unreadable", "DIFFERS")) for row in table)
-    print(f"Wrote {options.out}. Runs: {len(table)}; doubtful in the column check: {doubtful}.")
+    unchecked = sum(row["check"].startswith("not checked") for row in table)
+    said = f"Wrote {options.out}. Runs: {len(table)}; doubtful in the column check: {doubtful}"
+    print(printable(said + f"; could not be checked: {unchecked}" * bool(unchecked) + "."))

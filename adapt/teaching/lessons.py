@@ -22,6 +22,7 @@ MOST_CONTROLS, MOST_CHOICES = 2, 16
 FIRST_SCREEN = {
     "data": "sample:doodle",
     "pack": Settings().pack,
+    "method": "tepla-plus",
     "batch_size": 16,
     "skip_unused_gradients": True,
 }

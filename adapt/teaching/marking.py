@@ -1,6 +1,6 @@
 """A folder of saved runs as one table."""
 
-__lazy_modules__ = ["adapt.run"]  # only checking needs PyTorch
+__lazy_modules__ = ["adapt.methods", "adapt.run"]  # only checking needs PyTorch
 
 import json
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from adapt import limits
 from adapt.data import catalogue
 from adapt.errors import Refusal
+from adapt.methods import find
 from adapt.models.pack import Pack
 from adapt.result import Result, read_saved_run
 from adapt.run import Run
@@ -39,6 +40,8 @@ class Checker:
             again = self._run_again(saved, saved.data)
         except Refusal as refusal:
             return f"not checked: {refusal}"
+        if saved.total != again.total:
+            return "DIFFERS: its stream is not as long as its settings make it"
         ours, theirs = again.predictions[: saved.images], saved.predictions
         if (again.method, again.sources) != (saved.method, saved.sources):
             return "DIFFERS: its method or sources are not those of its settings"
@@ -51,9 +54,13 @@ class Checker:
         if not changed:
             return "matches"
         verdict = "DIFFERS" if changed > TOLERANCE * saved.images else "close"
-        if verdict == "DIFFERS" and saved.checkpoints != again.checkpoints:
-            return "not checked: it was made with other checkpoints, or does not name them"
-        return f"{verdict}: {changed} of {saved.images} answers; accuracy here {again.accuracy:.3f}"
+        found = (
+            f"{verdict}: {changed} of {saved.images} answers; accuracy here {again.accuracy:.3f}"
+        )
+        # A forger can edit that field too, so it explains a difference and never excuses one.
+        if saved.checkpoints != again.checkpoints:
+            found += "; it names other checkpoints or none, as a run from an earlier release does"
+        return found
 
     def _run_again(self, saved: Result, data: str) -> Result:
 
@@ -65,6 +72,7 @@ class Checker:
             precision=machine.precision,
             cuda_graphs=False,
         )
+        settings = find(saved.method).applicable(settings)
         if (key := (data, settings, saved.images)) not in self._runs:
             run = Run(catalogue.named_target(data, pack.classes), settings, pack)
             steps = -(-saved.images // len(run.batches[0]))  # it may have been stopped early

@@ -6,6 +6,7 @@ from typing import Any
 
 from adapt.data import catalogue
 from adapt.data.target import TargetSet
+from adapt.methods import find
 from adapt.models.pack import Pack
 from adapt.result import Result
 from adapt.serving.lab import Lab
@@ -24,7 +25,7 @@ class Verdict:
 
 
 def _run(lab: Lab, data: str, values: Mapping[str, Any]) -> tuple[TargetSet, Settings, Pack]:
-    settings = lab.settings(values)
+    settings = find(values["method"]).applicable(lab.settings(values))
     pack = lab.pack(settings.pack)
     return catalogue.named_target(data, pack.classes), settings, pack
 

@@ -31,7 +31,8 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _validation_notes(options: Options) -> Iterable[str]:
-    held = "The pictures in LIST were" if options.hold_out else "A tenth of each domain was"
+    usual = "Each domain's validation folder, or else a tenth of it, was"
+    held = "The pictures in LIST were" if options.hold_out else usual
     yield f"{held} held out for validation. The figures above are those of the stored files."
     if recipe_for("ges" if options.trains("ges") else "sources", options).averages:
         yield "Each checkpoint is the mean of the second half of its training."
@@ -59,9 +60,10 @@ def model_card(manifest: Manifest, corpus: Corpus, options: Options) -> str:
                 for side in ("training", "validation")
             )
             unlabelled = f"; without labels: {_listed(entry.unlabelled)}" * bool(entry.unlabelled)
+            score = f"{entry.validation_accuracy:.1%} of {held:,}" if held else "not measured"
             rows.append(
                 f"| `{entry.file}` | {network} | {_listed(entry.domains)}{unlabelled} "
-                f"| {trained:,} | {entry.validation_accuracy:.1%} of {held:,} |"
+                f"| {trained:,} | {score} |"
             )
     gaps = [
         f"- {_listed([domain])} had nothing to train on for: {_listed(missing)}."

@@ -32,10 +32,10 @@ def train(data: str, out: Path, options: Options, machine: Settings) -> Pack:
         raise Refusal(f"{out} already exists, and nothing is overwritten: choose another --out.")
     if start := open_pack(options.start_from) if options.start_from else None:
         domains = blueprint.domains_to_continue(start.manifest, options)
-        corpus = read_corpus(data, options, domains, start.classes)
+        corpus = read_corpus(data, options, domains, start.classes, start.side)
     else:
         corpus = read_corpus(data, options)
-    notes = listed_skips(corpus.skipped) + [
+    notes = [*corpus.notes, *listed_skips(corpus.skipped)] + [
         f"{domain} has nothing to train on for: {', '.join(missing)}"
         for domain in corpus.labelled
         if (missing := corpus.missing_classes(domain))
@@ -52,7 +52,9 @@ def _train(given: argparse.Namespace) -> None:
     options = flags.fields_of(given, Options)
     pack = train(given.data, given.out, options, machine)
     lines = [
-        f"{entry.file}: {entry.validation_accuracy:.1%} right on its validation pictures"
+        f"{entry.file}: not validated, since no class had a picture to spare"
+        if entry.validation_accuracy is None
+        else f"{entry.file}: {entry.validation_accuracy:.1%} right on its validation pictures"
         for kind in filter(options.trains, ("sources", "ges"))
         for entry in pack.checkpoints(kind).values()
     ]

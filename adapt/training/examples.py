@@ -35,7 +35,7 @@ class Examples:
         with ThreadPoolExecutor(DECODERS) as decoders:
             list(decoders.map(decode, range(0, len(pictures), AT_ONCE)))
         labels = [classes.index(picture.label) if picture.label else -1 for picture in pictures]
-        return cls(pixels, torch.tensor(labels))
+        return cls(pixels, torch.tensor(labels, dtype=torch.long))
 
     def __len__(self) -> int:
         return len(self.labels)

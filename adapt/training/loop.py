@@ -127,4 +127,5 @@ def _restore(
     state = {int(part): buffers for part, buffers in parts.items() if part.isdigit()}
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     step, best_score = parts["loop"]["counters"].tolist()
-    return int(step), best_score, parts.get("best", {})
+    best = {n: torch.empty_like(own[n]).copy_(t) for n, t in parts.get("best", {}).items()}
+    return int(step), best_score, best

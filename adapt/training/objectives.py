@@ -41,6 +41,8 @@ class Objective:
     def _validate(self) -> float:
         if self.material.puzzle_validation and self.model.variant != "jigen":
             return puzzle_accuracy(self.model, self.material.puzzle_validation)
+        if not self.material.validation:
+            return 0  # every epoch ties, and the last is kept
         return class_accuracy(self.model, self.kind, self.material.validation)
 
     def _losses(self, batch: Tensor, generator: torch.Generator) -> Losses:

@@ -32,6 +32,8 @@ Scores = Callable[[Layers, Tensor], Tensor]
 
 def train(model: Model, kind: str, material: Material, seed: int, progress: Path) -> None:
     generator = torch.Generator().manual_seed(seed)
+    if not material.validation:  # the best epoch is then the one that fits best
+        material = replace(material, validation=material.training)
     order = torch.randperm(len(material.training), generator=generator)
     keep = pool if kind == "sources" else Tensor.half
     features = _features(model, material.training, order, keep, sets_statistics=True)

@@ -9,7 +9,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from adapt import hub
-from adapt.backend import Backend, refusing_out_of_memory
+from adapt.backend import Backend, computing
 from adapt.errors import Refusal
 from adapt.files import write_whole
 from adapt.models import checkpoint, norms
@@ -53,7 +53,9 @@ class Workshop:
         staged, text = self.folder / "pack", card.model_card(manifest, self.corpus, self.options)
         write_whole(staged / MANIFEST, manifest.model_dump_json(indent=2).encode())
         write_whole(staged / "README.md", text.encode())
-        staged.rename(self.out)  # which fails, and loses nothing, if files have appeared there
+        if self.out.exists():  # Windows cannot rename onto a folder, even an empty one
+            self.out.rmdir()  # which fails, and loses nothing, if files have appeared there
+        staged.rename(self.out)
         shutil.rmtree(self.folder)
         return open_pack(self.out)
 
@@ -77,7 +79,7 @@ class Workshop:
         done = self.folder / f"{kind}-{number}.json"
         if not done.exists():
             progress = done.with_suffix(".progress")
-            with refusing_out_of_memory():
+            with computing():
                 trained = self._train(kind, name, entry, progress)
             write_whole(done, trained.model_dump_json().encode())
             progress.unlink(missing_ok=True)
@@ -101,7 +103,7 @@ class Workshop:
             statistics.measure_again(model, kind, examples, augmentation, options.seed)
             stored |= {n: t.cpu() for n, t in model.weights.items() if n.endswith(norms.STATISTICS)}
         write_whole(path := self.folder / "pack" / entry.file, save(stored))
-        accuracy = class_accuracy(model, kind, material.validation)
+        accuracy = class_accuracy(model, kind, material.validation) if material.validation else None
         return entry.model_copy(
             update={"sha256": hub.digest(path), "validation_accuracy": accuracy}
         )

@@ -87,7 +87,10 @@ class Controls:
     def settings(self, values: Mapping[Component, Any], **more: Any) -> Settings:
         """An emptied box means the default."""
         given = {name: values[control] for name, control in self.by_name.items()}
-        return self.lab.settings({k: v for k, v in given.items() if v not in (None, "")} | more)
+        settings = self.lab.settings({k: v for k, v in given.items() if v not in (None, "")} | more)
+        return (
+            settings if "sources" in given else METHODS[str(settings.method)].applicable(settings)
+        )
 
     def shifted(self, picture: Picture, values: Values) -> Picture:
         """As the dial shows it, whatever else is wrong with the settings."""

@@ -174,7 +174,7 @@ class ImageTab:
     def _start(self, visitor: Visitor, settings: Settings) -> SingleRun:
         assert visitor.picture is not None
         pack = self.lab.pack(settings.pack)
-        memory.refuse_if_too_large(make_plan(pack, visitor.picture, settings), 1)
+        memory.peak_of(make_plan(pack, visitor.picture, settings), 1)
         return SingleRun(visitor.picture, settings, pack)
 
     def _current(self, visitor: Visitor, settings: Settings) -> SingleRun:

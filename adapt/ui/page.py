@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -10,14 +9,14 @@ from urllib.parse import urlencode
 import gradio as gr
 
 from adapt import limits
-from adapt.data.target import read_target
 from adapt.errors import Refusal
 from adapt.links import Link, read_link
 from adapt.serving.lab import KEEP_SECONDS, Lab
-from adapt.serving.scheduler import Priority
-from adapt.settings import Settings, json_fields
+from adapt.settings import Settings
 from adapt.ui import class_tab, folder_tab, image_tab, inputs, learn_tab, markup
 from adapt.ui.controls import EVENT
+from adapt.ui.endpoint import add_endpoint
+from adapt.ui.guard import GuardedBlocks
 
 _SWEEP_SECONDS = 300
 _FOOTER = (
@@ -30,7 +29,7 @@ _FOOTER = (
 class Page:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        with gr.Blocks(
+        with GuardedBlocks(
             title="Shift Lab",
             analytics_enabled=False,
             fill_width=True,
@@ -61,10 +60,7 @@ class Page:
             self.blocks.load(self.room.resume, secret, self.room.outputs, **EVENT)
             self.blocks.unload(self._leave)
 
-            file, settings = gr.File(visible=False), gr.Textbox("{}", visible=False)
-            gr.Button(visible=False).click(
-                self._endpoint, [file, settings], gr.JSON(visible=False), api_name="run"
-            )
+            add_endpoint(lab)
         self.blocks.queue(default_concurrency_limit=None, max_size=500)
 
     def _invite(self, event: gr.EventData) -> tuple[Any, Any]:
@@ -95,28 +91,6 @@ class Page:
         """Gradio would keep all that the page last showed, its pictures included, for good."""
         self.lab.leave(request.session_hash)
         self.blocks.state_holder.session_data.pop(str(request.session_hash), None)
-
-    def _endpoint(self, file: str | None, settings: str, request: gr.Request) -> dict[str, Any]:
-        """Adapts to an image or a zip. `settings` is a JSON object of the command line's."""
-        lab = self.lab
-        try:
-            parsed = lab.settings(json_fields(settings or ""))
-            if file is None:
-                raise Refusal("Send a file: an image or a zip.")
-            pack = lab.pack(parsed.pack)
-            target = read_target(file, pack.classes, parsed.domain)
-            priority = Priority.SINGLE_PICTURE if len(target.pictures) == 1 else Priority.STREAM
-            stream = lab.runs.open(target, parsed, pack, priority)
-            # Under a name of its own, so that one client's calls do not stop each other.
-            visitor, name = lab.visitor(request.session_hash), f"endpoint {id(stream)}"
-            lab.runs.advance(lab.begin(visitor, name, [stream]))
-            lab.runs.wait([stream])
-            lab.clear(visitor, name)
-            if not stream.is_complete:
-                raise stream.refusal or Refusal("The run was stopped because its client left.")
-        except Refusal as refusal:
-            raise gr.Error(escape(str(refusal), quote=False), print_exception=False) from None
-        return stream.seen().result.model_dump(mode="json")
 
     def launch(
         self, host: str | None = None, port: int | None = None, password: str | None = None

@@ -143,9 +143,11 @@ def _status(lab: Lab, streams: Sequence[Stream]) -> str:
 
 
 def downloading() -> str | None:
-    if not (under_way := hub.download_under_way()):
+    if not (download := next(iter(hub.under_way), None)):
         return None
-    done, total = under_way
+    if download.bar is None or not download.bar.total:
+        return stream_view.progress("Contacting the Hugging Face Hub…")
+    done, total = download.bar.n, download.bar.total
     text = f"Downloading from the Hub, only this once: {done / 1e6:.0f} of {total / 1e6:.0f} MB."
     return stream_view.progress(text, done, total)
 
