@@ -21,11 +21,13 @@ def start(path: Item | Iterable[Item], **settings: Any) -> Run:
         parsed = parse(settings)
         pack = open_pack(parsed.pack)
         name = path if isinstance(path, str) else Path(path)
-        return Run(open_target(name, pack.classes, parsed.domain, pack.side), parsed, pack)
-    parsed = parse({"order": "as-given"} | settings)  # so that the answers line up with the list
-    pack = open_pack(parsed.pack)
-    items = list(path) if isinstance(path, Iterable) else [path]
-    return Run(read_items(items, pack.classes, pack.side), parsed, pack)
+        target = open_target(name, pack.classes, parsed.domain, pack.side)
+    else:
+        parsed = parse({"order": "as-given"} | settings)  # so that the answers line up with a list
+        pack = open_pack(parsed.pack)
+        items = list(path) if isinstance(path, Iterable) else [path]
+        target = read_items(items, pack.classes, pack.side)
+    return Run(target, parsed, pack)
 
 
 def classify(path: Item | Iterable[Item], **settings: Any) -> Result:

@@ -145,7 +145,8 @@ def _finish(run: Run) -> Result:
 
 def _race(options: argparse.Namespace) -> None:
     if all(path.lower().endswith(".json") for path in options.paths):
-        results = [read_saved_run(Path(path).read_bytes()) for path in options.paths]
+        saved = [read_saved_run(Path(path).read_bytes()) for path in options.paths]
+        results = [run for each in saved for run in race.in_a_race(each.runs()).values()]
     elif len(options.paths) == 1:
         entrants = race.entrants(flags.settings_of(options), options.methods)
         results = [

@@ -65,7 +65,7 @@ def make_plan(pack: Pack, target: TargetSet, settings: Settings) -> Plan:
     _check(pack, target, settings, method)
     available = source_names(pack, method.kind)
     if settings.sources is None:
-        left_out = _own_domains(pack, method.kind, target)
+        left_out = own_domains(pack, method.kind, target)
         sources = tuple(name for name in available if name not in left_out)
     else:
         left_out, sources = (), _named_sources(settings.sources, available)
@@ -112,7 +112,7 @@ def source_names(pack: Pack, kind: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(d for model in pack.manifest.ges.values() for d in model.domains))
 
 
-def _own_domains(pack: Pack, kind: str, target: TargetSet) -> tuple[str, ...]:
+def own_domains(pack: Pack, kind: str, target: TargetSet) -> tuple[str, ...]:
     """The sources trained on a domain that the target's folders name, unless that is all."""
     names, available = set(map(fold, target.folder_names)), source_names(pack, kind)
     own = tuple(

@@ -25,6 +25,7 @@ ADAPTED, FROZEN = "#0072B2", "#6b6b6b"
 PALETTE = ("#E69F00", "#CC79A7", "#009E73", "#222222", "#D55E00", "#56B4E9", "#b8a800")
 MARKERS = "os^Dv<>"
 _FONT = 13
+_FEW = 4  # batches, fewer than which make no curve
 
 _drawing = threading.Lock()  # matplotlib's font cache is not safe across threads
 
@@ -91,6 +92,11 @@ def seen(result: Result) -> np.ndarray:
     return np.cumsum([step.images for step in result.steps])
 
 
+def points(result: Result) -> np.ndarray:
+    """After how many pictures a curve has a point: each batch or, in a short run, each picture."""
+    return seen(result) if len(result.steps) >= _FEW else np.arange(1, result.images + 1)
+
+
 def is_frozen(result: Result) -> bool:
     return any(result.method == method.name for method in FROZEN_METHODS.values())
 
@@ -99,13 +105,23 @@ def _answers(result: Result, frozen: bool) -> list[str]:
     return [p.frozen_prediction if frozen else p.prediction for p in result.predictions]
 
 
-def accuracy_curves(result: Result, frozen: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """By batch and cumulative; NaN where there is no label."""
+def _right_and_labelled(result: Result, frozen: bool) -> np.ndarray:
+    """How many so far, after each picture."""
     labels = np.array([p.label or "" for p in result.predictions])
-    counts = np.cumsum([labels == np.array(_answers(result, frozen)), labels != ""], axis=1)
-    right, labelled = counts[:, seen(result) - 1]
-    with np.errstate(invalid="ignore"):
-        return np.diff(right, prepend=0) / np.diff(labelled, prepend=0), right / labelled
+    return np.cumsum([labels == np.array(_answers(result, frozen)), labels != ""], axis=1)
+
+
+@np.errstate(invalid="ignore")
+def batch_accuracy(result: Result, frozen: bool = False) -> np.ndarray:
+    """NaN where there is no label."""
+    right, labelled = np.diff(_right_and_labelled(result, frozen)[:, seen(result) - 1], prepend=0)
+    return right / labelled
+
+
+@np.errstate(invalid="ignore")
+def accuracy_so_far(result: Result, frozen: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    right, labelled = _right_and_labelled(result, frozen)[:, points(result) - 1]
+    return points(result), right / labelled
 
 
 def confusion_counts(result: Result, frozen: bool = False) -> np.ndarray:
@@ -126,12 +142,12 @@ def _series(result: Result) -> list[tuple[bool, str, str]]:
 def accuracy(result: Result) -> Figure:
     plot = stream_axes("Accuracy", result.total)
     for frozen, colour, name in _series(result):
-        by_batch, so_far = accuracy_curves(result, frozen)
+        by_batch, (x, so_far) = batch_accuracy(result, frozen), accuracy_so_far(result, frozen)
         line = "--" if frozen else "-"
         label = f"{name}, so far: {so_far[-1]:.0%}"
-        plot.plot(seen(result), so_far, line, color=colour, lw=3, label=label)
+        plot.plot(x, so_far, line, color=colour, lw=3, label=label)
         plot.plot(seen(result)[-1], so_far[-1], "o", color=colour, ms=8)
-        if result.steps[0].images > 1:
+        if result.steps[0].images > 1 and len(result.steps) >= _FEW:
             marker, label = "x" if frozen else "o", f"{name}, each batch"
             plot.plot(seen(result), by_batch, marker, color=colour, alpha=0.5, ms=5, label=label)
     as_shares(plot)
@@ -139,6 +155,12 @@ def accuracy(result: Result) -> Figure:
 
 
 def confidence(result: Result) -> Figure:
+    if len(result.steps) < _FEW:
+        plot = stream_axes("Confidence in each answer", result.total)
+        plot.bar(points(result), [p.confidence for p in result.predictions], color=ADAPTED)
+        plot.set_xlim(0.4, result.total + 0.6)
+        as_shares(plot)
+        return finish(plot)
     plot = stream_axes("Mean confidence", result.total)
     for frozen, colour, name in _series(result):
         means = [s.frozen_confidence if frozen else s.confidence for s in result.steps]
@@ -156,8 +178,26 @@ def _by_source(result: Result, title: str, values: Sequence[dict[str, float]]) -
     return plot
 
 
+def _bars_by_source(result: Result, title: str, values: dict[str, float], form: str) -> Axes:
+    """For a run of one batch, whose curves would be single dots."""
+    plot = axes(title)
+    colours = [source_style(result.pack_sources, source)["color"] for source in values]
+    bars = plot.bar(range(len(values)), list(values.values()), 0.6, color=colours)
+    plot.bar_label(bars, fmt=form, size=_FONT)
+    plot.margins(y=0.15)
+    _name_classes(plot, list(values))
+    return plot
+
+
+def _shares_by_source(result: Result, title: str, values: dict[str, float]) -> Figure:
+    as_shares(plot := _bars_by_source(result, title, values, "{:.0%}"), 1.1)
+    return finish(plot)
+
+
 def gradient_norms(result: Result) -> Figure:
     norms = [step.gradient_norms for step in result.steps]
+    if len(norms) == 1:
+        return finish(_bars_by_source(result, "Gradient norm for each source", norms[0], "{:.2g}"))
     plot = _by_source(result, "Gradient norm for each source (log scale)", norms)
     plot.set_yscale("log")
     low, high = plot.get_ylim()
@@ -169,6 +209,8 @@ def gradient_norms(result: Result) -> Figure:
 
 
 def agreement(result: Result) -> Figure:
+    if len(result.steps) == 1:
+        return _shares_by_source(result, "Agreement with the vote", result.steps[0].agreement)
     plot = _by_source(result, "Agreement with the vote", [step.agreement for step in result.steps])
     as_shares(plot)
     return finish(plot)
@@ -188,10 +230,13 @@ def source_curve(result: Result, source: str) -> np.ndarray:
 
 
 def source_accuracy(result: Result) -> Figure:
+    if len(result.steps) == 1:
+        return _shares_by_source(result, "Accuracy of each source", result.steps[0].source_accuracy)
     curves = {name: source_curve(result, name) for name in result.steps[-1].agreement}
-    points = [{name: curves[name][n] for name in curves} for n in range(len(result.steps))]
-    plot = _by_source(result, "Accuracy so far, of each source", points)
-    plot.plot(seen(result), accuracy_curves(result)[1], color=ADAPTED, lw=4, label="together")
+    values = [{name: curves[name][n] for name in curves} for n in range(len(result.steps))]
+    plot = _by_source(result, "Accuracy so far, of each source", values)
+    together = running_mean(result, [step.accuracy for step in result.steps])
+    plot.plot(seen(result), together, color=ADAPTED, lw=4, label="together")
     as_shares(plot)
     return finish(plot)
 

@@ -35,6 +35,11 @@ def share_a_stream(one: Result, other: Result) -> bool:
     return all((a.file, a.label) == (b.file, b.label) for a, b in pairs)
 
 
+def in_a_race(results: Sequence[Result]) -> dict[str, Result]:
+    """The first, and those that met its stream."""
+    return named([result for result in results if share_a_stream(results[0], result)])
+
+
 def named(results: Sequence[Result]) -> dict[str, Result]:
     """Each by its method and, where two share one, by the settings that set it apart."""
     by_name: dict[str, Result] = {}
@@ -58,22 +63,21 @@ def figure(results: Mapping[str, Result], source: str | None = None) -> Figure:
     title += f", of the {plots.plain(source)} source" if source else ""
     plot = plots.stream_axes(title, max(result.total for result in results.values()))
     for number, (name, result) in enumerate(results.items()):
-        if not is_labelled:
-            # Not their confidence, which each method has on a scale of its own.
+        if is_labelled and source:
+            x, curve = plots.seen(result), plots.source_curve(result, source)
+        elif is_labelled:
+            x, curve = plots.accuracy_so_far(result)
+        else:  # Not their confidence, which each method has on a scale of its own.
             changed = np.cumsum([p.prediction != p.frozen_prediction for p in result.predictions])
-            curve = changed[plots.seen(result) - 1] / plots.seen(result)
-        else:
-            curve = (
-                plots.source_curve(result, source) if source else plots.accuracy_curves(result)[1]
-            )
+            curve = changed[(x := plots.points(result)) - 1] / x
         every, label = max(1, len(curve) // 16), f"{plots.plain(name)}: {curve[-1]:.0%}"
         look: dict[str, Any] = plots.style(number) | {"color": _COLOURS[number % MOST]}
         if plots.is_frozen(result) and not all(map(plots.is_frozen, results.values())):
             look = {"color": plots.FROZEN, "ls": "--"}
-        plot.plot(plots.seen(result), curve, lw=2.5, markevery=every, label=label, **look)
+        plot.plot(x, curve, lw=2.5, markevery=every, label=label, **look)
     if is_labelled and not source and not any(map(plots.is_frozen, results.values())):
-        curve = plots.accuracy_curves(first, frozen=True)[1]
+        x, curve = plots.accuracy_so_far(first, frozen=True)
         label = f"frozen: {curve[-1]:.0%}"
-        plot.plot(plots.seen(first), curve, "--", color=plots.FROZEN, lw=2, label=label)
+        plot.plot(x, curve, "--", color=plots.FROZEN, lw=2, label=label)
     plots.as_shares(plot)
     return plots.finish(plot)

@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -101,6 +102,7 @@ class Result(_Record):
     map: FeatureMap | None = None
     name: Annotated[str, Field(max_length=200)] = ""
     answer: Annotated[str, Field(max_length=20_000)] = ""
+    rivals: Annotated[list["Result"], Field(max_length=20)] = []  # the rest of a race or a lesson
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -129,8 +131,17 @@ class Result(_Record):
         text = f"Partial: this run was stopped after {self.images:,} of {self.total:,} pictures."
         return text if self.images < self.total else ""
 
-    def as_csv(self) -> str:
-        return csv_text([prediction.model_dump() for prediction in self.predictions])
+    def runs(self) -> list["Result"]:
+        return [run.model_copy(update={"rivals": []}) for run in (self, *self.rivals)]
+
+    def as_csv(self, others: Mapping[str, "Result"] | None = None) -> str:
+        """With two more columns for each other run on the same stream."""
+        rows = [prediction.model_dump() for prediction in self.predictions]
+        for name, other in (others or {}).items():
+            for row, theirs in zip_longest(rows, other.predictions[: len(rows)]):
+                row[f"prediction ({name})"] = theirs and theirs.prediction
+                row[f"confidence ({name})"] = theirs and theirs.confidence
+        return csv_text(rows)
 
     def signed(self, name: str, answer: str) -> "Result":
         with validating("this run"):

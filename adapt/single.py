@@ -1,22 +1,26 @@
 """GeOS on one picture, an iteration at a time, with what there is to see along the way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from adapt.backend import computing, heap
+from adapt.backend import computing, heap, turns
 from adapt.data import stream
+from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
+from adapt.feature_map import prototypes
 from adapt.methods import geos
 from adapt.methods.outcome import Outcome
 from adapt.models import puzzles
 from adapt.models.pack import Pack
-from adapt.plan import make_plan
+from adapt.plan import Plan, make_plan
+from adapt.result import Practice, Result
 from adapt.run import arriving
+from adapt.scoring import score_step, summarise
 from adapt.settings import Settings
-from adapt.stepping import refuse_if_diverged
+from adapt.stepping import Record, refuse_if_diverged
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,47 @@ class Answer:
 class Guess:
     """The network's probabilities over the permutations, for one scramble."""
 
+    puzzle: int
     before: np.ndarray
     after: np.ndarray | None
-    is_posed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A run as it stood, which any thread may read while the run goes on."""
+
+    plan: Plan
+    picture: Picture
+    puzzles: list[puzzles.Puzzle]
+    posed: list[int]
+    iterations: int
+    has_advanced: bool
+    losses: tuple[float, ...]
+    solved: tuple[float, ...]
+    frozen: Answer
+    unstepped: Answer
+    adapted: Answer
+    guess: Guess | None
+    prototypes: list[tuple[float, float]]
+    seconds: float
+    device: str
+
+    @property
+    def settings(self) -> Settings:
+        """Those that give this answer in one run."""
+        return self.plan.method.applicable(replace(self.plan.settings, iterations=self.iterations))
+
+    def result(self) -> Result:
+        plan = replace(self.plan, settings=self.settings)
+        now, before = (torch.tensor(a.probabilities)[None] for a in (self.adapted, self.frozen))
+        record = Record(Outcome(now), before[None], self.seconds, self.device)
+        step = score_step(plan, 0, [self.picture], record)
+        practice = [
+            Practice(puzzle_loss=loss, puzzles_solved=solved, accuracy=None, label_probability=None)
+            for loss, solved in zip(self.losses, self.solved, strict=True)
+        ]
+        step = replace(step, scores=step.scores.model_copy(update={"practice": practice}))
+        return summarise(plan, TargetSet((self.picture,)), 1, [step], self.prototypes, ())
 
 
 class SingleRun:
@@ -48,7 +90,7 @@ class SingleRun:
             raise Refusal(f"The pack {pack.name} has no puzzles to show: use a folder.")
         (self._model,) = models = self.plan.load()
         self.puzzles = puzzles.described(self._model)
-        self.iterations, self.has_advanced = 0, False
+        self.iterations, self.has_advanced, self._seconds = 0, False, 0.0
         self.posed: list[int] = []  # a list, since only the computing thread may read a device
         self.losses: list[float] = []  # before the first step and after each, on the posed puzzles
         self.solved: list[float] = []
@@ -64,7 +106,7 @@ class SingleRun:
             self.unstepped = self.adapted = self._answer(self._episode)
 
     def advance(self, iterations: int) -> None:
-        episode, method = self._episode, self.plan.method
+        episode, method, started = self._episode, self.plan.method, turns.clock()
         with computing():
             for _ in range(0 if method.rate is None else iterations):
                 if method.practises_puzzles:
@@ -75,13 +117,32 @@ class SingleRun:
             if method.practises_puzzles:
                 self._note(*episode.marks().tolist())
             self.adapted, self.has_advanced = self._answer(episode), True
+        self._seconds += turns.clock() - started
         heap.count_step()
+
+    def snapshot(self, puzzle: int | None = None) -> Snapshot:
+        return Snapshot(
+            self.plan,
+            self.picture,
+            self.puzzles,
+            self.posed,
+            self.iterations,
+            self.has_advanced,
+            tuple(self.losses),
+            tuple(self.solved),
+            self.frozen,
+            self.unstepped,
+            self.adapted,
+            None if puzzle is None else self.guess(puzzle % len(self.puzzles)),
+            prototypes([self._model]),
+            self._seconds,
+            self._model.backend.device,
+        )
 
     def guess(self, permutation: int) -> Guess:
         features, posed = self._episode.puzzles()
         indices = posed.tolist()
-        is_posed = permutation in indices
-        if not is_posed:
+        if permutation not in indices:
             extra = self._episode.features_of(posed.new_tensor([permutation]))
             features, indices = torch.cat([features, extra]), [*indices, permutation]
 
@@ -90,7 +151,7 @@ class SingleRun:
             return scores.softmax(0).cpu().numpy()
 
         after = probabilities(True) if self.iterations and self.posed else None
-        return Guess(probabilities(False), after, is_posed)
+        return Guess(permutation, probabilities(False), after)
 
     def _note(self, loss: float, solved: float) -> None:
         """Once for each number of steps taken."""

@@ -17,10 +17,6 @@ from adapt.methods.outcome import Outcome
 from adapt.models.networks import Model
 from adapt.plan import Plan
 
-# Weights that move this far, in one batch or on one picture, give finite, confident and
-# meaningless answers. The default rates move them at most a tenth as far.
-_WILDEST_MOVEMENT = {"sources": 0.08, "ges": 0.24}
-
 
 @dataclass(frozen=True)
 class Record:
@@ -104,7 +100,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def refuse_if_diverged(outcome: Outcome, plan: Plan) -> None:
-    settings, wildest = plan.settings, _WILDEST_MOVEMENT[plan.method.kind]
+    settings, wildest = plan.settings, plan.method.wildest_movement
     numbers = (outcome.probabilities, outcome.gradient_norms)
     is_finite = all(tensor is None or tensor.isfinite().all() for tensor in numbers)
     if is_finite and (outcome.movement is None or outcome.movement <= wildest):

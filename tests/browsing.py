@@ -60,6 +60,8 @@ def visit(server, browser):
 
     yield open_page
     context.close()
+    for page in list(server.visitors.by_page):
+        server.visitors.forget(page)
     assert not problems
 
 
@@ -74,7 +76,14 @@ def downloaded(page, text):
     return download.value.path()
 
 
+def saved_run(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save this run").filter(visible=True).click()
+    return json.loads(download.value.path().read_text())
+
+
 def finished_run(page):
     page.click("#folder-run")
+    expect(page.locator(".stale")).to_have_count(0)
     expect(page.locator("#folder-status")).to_contain_text("Finished")
     return json.loads(downloaded(page, "The run (JSON)").read_text())

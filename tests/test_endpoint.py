@@ -46,7 +46,7 @@ def test_no_event_takes_a_folder_an_address_or_a_file_that_was_not_uploaded(serv
     theirs = upload(client, HORSE)
     wrong = [get_upload_folder(), theirs.parent, theirs.parent / "..", HORSE, server.address]
     events = [event for event in server.blocks.fns.values() if event.inputs and event.fn]
-    assert len(events) > 5
+    assert [event.api_name for event in events] == ["run"]  # test_sessions.py has the page's own
     for event in events:
         for number, path in enumerate(wrong):
             session = f"caller{event._id}x{number}"

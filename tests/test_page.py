@@ -3,11 +3,10 @@
 import json
 import re
 import shutil
-import time
 import zipfile
 
 import pytest
-from browsing import choose, downloaded, expect, finished_run
+from browsing import choose, downloaded, expect, finished_run, saved_run
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from PIL import Image
@@ -54,12 +53,15 @@ def test_one_image(visit, tmp_path):
 
     page.get_by_role("tab", name="Upload").click()
     (tmp_path / "broken.png").write_text("not a picture")
+    page.set_input_files("#picture-upload input[type=file]", HORSE)
+    expect(page.locator(".verdict")).to_contain_text("Press Run")
+    page.click("#image-run")
+    expect(page.locator("#image-answers")).to_contain_text("3 puzzle steps")
     page.set_input_files("#picture-upload input[type=file]", tmp_path / "broken.png")
     expect(page.locator("#image-notice")).to_contain_text("not an image")
     expect(page.locator("#image-answers")).to_contain_text("3 puzzle steps")  # nothing is lost
-    page.locator("#picture-upload").get_by_label("Remove Image").click()
-    page.set_input_files("#picture-upload input[type=file]", HORSE)
-    expect(page.locator(".verdict")).to_contain_text("Press Run")
+    page.get_by_role("button", name="Share and save").click()
+    assert saved_run(page)["predictions"][0]["file"] == HORSE.name
 
     page.get_by_role("button", name="Advanced").filter(visible=True).click()
     page.get_by_label("Iterations").filter(visible=True).fill("0")
@@ -68,6 +70,7 @@ def test_one_image(visit, tmp_path):
     choose(page, "Pack", "pacs-resnet50")
     page.click("#image-run")
     expect(page.locator("#image-notice")).to_contain_text("no GeS models")
+    expect(page.locator(".bars")).to_have_count(0)
 
 
 def test_drawing_webcam_and_paste(visit):
@@ -94,13 +97,11 @@ def test_drawing_webcam_and_paste(visit):
             list(HORSE.read_bytes()),
         )
         page.get_by_role("tab", name="Upload").click()
-        page.get_by_label("Paste from clipboard").click()
+        page.get_by_role("button", name="Paste").click()
 
     def photograph():
-        page.get_by_label("Capture from camera").click()
-        page.get_by_text("Click to Access Webcam").click()
-        page.wait_for_function("document.querySelector('#picture-upload video')?.currentTime > 0.2")
-        page.get_by_label("capture photo").click()
+        page.get_by_role("button", name="Use the camera").click()
+        page.get_by_role("button", name="Take the photograph").click()
 
     for act in (draw, paste, photograph):
         changes_the_picture(act)
@@ -130,6 +131,11 @@ def test_a_real_folder_upload(visit, make_folder, small_pack):
     choose(page, "as this class", "horse")
     page.get_by_role("button", name="Map it").click()
     expect(summary).to_contain_text("9 with a label")
+    page.get_by_role("button", name="Undo").click()
+    expect(summary).to_contain_text("7 with a label")
+    choose(page, "as this class", "horse")
+    page.get_by_role("button", name="Map it").click()
+    expect(summary).to_contain_text(f"“{odd}” counts as horse")
 
     run = finished_run(page)
     alone = adapt.classify(
@@ -142,6 +148,9 @@ def test_a_real_folder_upload(visit, make_folder, small_pack):
     expect(page.locator("#folder-view .plot")).to_have_count(7)
     for words in ("Pushed hardest", "pseudo-label", "Adaptation fixed", "Adaptation broke"):
         expect(page.locator("#folder-view")).to_contain_text(words)
+    expect(page.locator("#folder-table tr")).to_have_count(10)
+    page.get_by_role("button", name="Skipped (1)").click()
+    expect(page.locator("#folder-table td")).to_have_text(["cartoon/notes.txt", "not an image"])
     assert len(downloaded(page, "Predictions (CSV)").read_text().splitlines()) == 10
     assert len(zipfile.ZipFile(downloaded(page, "Figures")).namelist()) == 6
 
@@ -193,45 +202,39 @@ def test_step_pause_stop_and_refusals_that_lose_nothing(visit, server, tmp_path)
     for rate, words in (("5", "over the limit of 1"), ("0.9", "diverged")):
         page.get_by_label("Learning rate").filter(visible=True).fill(rate)
         page.click("#folder-run")
-        expect(status).to_contain_text(words)
+        expect(page.locator("#folder-notice")).to_contain_text(words)
+    expect(status).to_contain_text("This is the earlier run")
     assert view.inner_html() == result
     expect(page.get_by_label("Batch size")).to_have_value("2")
 
     page.get_by_label("Learning rate").filter(visible=True).fill("")
     page.click("#folder-run")
     expect(status).to_contain_text("left")
-    session, visitor = max(server.lab._visitors.items(), key=lambda pair: pair[1].last_seen)
-    stream = visitor.streams["folder"][0].work
-    page.close()
-    for _ in range(300):
-        if stream.is_over:
-            break
-        time.sleep(0.1)
-    assert stream.is_over
-    time.sleep(0.5)
-    assert session not in server.blocks.state_holder
-    assert not stream.run.is_complete
+    (visitor,) = server.visitors.by_page.values()
+    (stream,) = visitor.sessions["folder"].shown.streams
+    page.goto("about:blank")
+    assert server.lab.runs.scheduler.wait_for(lambda: not stream.work.is_busy, 10)
+    assert (visitor.has_left, stream.is_complete) == (True, False)
 
 
-def test_links_and_saved_runs(visit, make_folder):
+def test_links_and_saved_runs(visit, make_folder, tmp_path):
     page = visit("?tab=folder&data=sample:emoji&method=norm&seed=5&limit=4&sources=photo")
     expect(page.locator("#folder-summary")).to_contain_text("92 pictures")
     expect(page.locator("#sources").get_by_label("sketch")).not_to_be_checked()
     first = finished_run(page)
     page.get_by_role("button", name="Share, save and open").click()
     page.get_by_label("Your answer").fill("<b>It got worse</b>")
-    page.get_by_role("button", name="Save the last run").click()
-    saved = downloaded(page, "Download the saved run")
+    (saved := tmp_path / "saved.json").write_text(json.dumps(saved_run(page)))
     page.get_by_role("button", name="Make a link").filter(visible=True).click()
 
-    other = visit(page.locator("a.link").get_attribute("href"))
+    other = visit("?" + page.locator("a.link").inner_text().partition("?")[2])
     expect(other.locator("#sources").get_by_label("sketch")).not_to_be_checked()
     assert finished_run(other)["predictions"] == first["predictions"]
     assert (first["data"], first["settings"]["seed"], first["images"]) == ("sample:emoji", 5, 4)
 
     other.get_by_role("button", name="Share, save and open").click()
     with other.expect_file_chooser() as chooser:
-        other.click("#open-run")
+        other.click("#open-run label")
     chooser.value.set_files(saved)
     expect(other.locator("#folder-status")).to_contain_text("<b>It got worse</b>")
     expect(other.get_by_alt_text("Plot of accuracy")).to_be_visible()

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import gradio as gr
 import httpx2
-from browsing import choose, downloaded, expect, finished_run
+from browsing import choose, expect, finished_run, saved_run
 
 import adapt
 from adapt.data.catalogue import SAMPLES
@@ -23,10 +23,9 @@ STREAM = "?tab=folder&data=sample:emoji&batch_size=4&limit=16&sources=sketch"
 
 
 def drop_connections(server):
-    """The server forgets every page, as it does one whose Wi-Fi has failed for a moment."""
-    for session in list(server.lab._visitors):
-        server._leave(SimpleNamespace(session_hash=session))
-        assert session not in server.blocks.state_holder
+    """The server forgets every page, as it does one that has been away for an hour."""
+    for page in list(server.visitors.by_page):
+        server.visitors.forget(page)
 
 
 def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit, server):
@@ -49,13 +48,18 @@ def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit, server):
 
     page.get_by_role("button", name="Hand in or share").click()
     page.get_by_label("Your name").filter(visible=True).fill("Ada")
-    page.get_by_role("button", name="Save the last run").filter(visible=True).click()
-    saved = json.loads(downloaded(page, "Download the saved run").read_text())
-    assert (saved["name"], saved["settings"]["restore"], saved["images"]) == ("Ada", 0, 92)
+    saved = saved_run(page)
+    assert [rival["settings"]["restore"] for rival in saved["rivals"]] == [1]
+    plots = page.locator("#lesson-view .plots").inner_html()
     page.locator("#lesson-grid-1").get_by_label("sketch").check()
+    expect(page.locator("#lesson-status")).to_contain_text("This is the earlier run")
+    page.locator("#lesson-run").press("Enter")
+    expect(explanation).to_contain_text("claims, on this run", timeout=200_000)
+    expect(explanation).not_to_contain_text("adds its steps up")
+    assert (saved["name"], saved["settings"]["restore"], saved["images"]) == ("Ada", 0, 92)
     page.get_by_role("button", name="Make a link").filter(visible=True).click()
 
-    other = visit(page.locator("a.link").get_attribute("href"))
+    other = visit("?" + page.locator("a.link").inner_text().partition("?")[2])
     expect(other.locator("#lesson-grid-1").get_by_label("sketch")).to_be_checked()
     other.locator("#lesson-grid-1").get_by_label("cartoon").check()
     other.get_by_label("Continual", exact=True).check()
@@ -63,7 +67,7 @@ def test_a_lesson_by_keyboard_then_an_exercise_as_a_replay(visit, server):
     other.click("#lesson-run")
     expect(other.locator("#lesson-status")).to_contain_text("You guessed right")
     expect(other.locator("#lesson-status")).to_contain_text("This is a replay")
-    assert len({each.locator("#lesson-view .plots").inner_html() for each in (page, other)}) == 1
+    assert other.locator("#lesson-view .plots").inner_html() == plots
     expect(visit("?tab=learn&lesson=5-continual&pick=9,9").locator("#link-notice")).to_contain_text(
         "not offer"
     )
@@ -97,7 +101,7 @@ def test_the_dial_an_advanced_method_and_races(visit):
     expect(page.get_by_alt_text("race of norm and tent")).to_be_visible()
 
     page.get_by_role("button", name="Keep this run").click()
-    expect(page.locator("#folder-status")).to_contain_text("Kept")
+    expect(page.locator("#folder-kept")).to_contain_text("is kept")
     page.click("#folder-advanced > button")
     choose(page, "More methods", "LAME on each source")
     expect(page.locator("#folder-diagram")).to_contain_text("Neighbours pull together")
@@ -117,8 +121,8 @@ def test_one_picture_under_the_dial_is_rebuilt_after_making_room(visit, server):
     expect(answers).to_contain_text("Press Run")
     page.click("#image-step")
     expect(answers).to_contain_text("1 puzzle step ")
-    for visitor in server.lab._visitors.values():
-        visitor.single = None
+    (visitor,) = server.visitors.by_page.values()
+    visitor.sessions["image"].work.set_aside()
     page.click("#image-step")
     expect(answers).to_contain_text("2 puzzle steps")
     assert answers.inner_html() == straight
@@ -157,7 +161,7 @@ def test_the_class_as_a_domain(visit, server, browser):
     phone.get_by_role("button", name="Send to the class").tap()
     expect(sent).to_contain_text("The pad is empty")
     for number in (1, 2, 3):
-        box = phone.locator("#room-pad canvas").bounding_box()
+        box = phone.locator("#class-pad canvas").bounding_box()
         for kind, at in (
             ("touchStart", 20),
             ("touchMove", 90),
@@ -183,11 +187,10 @@ def test_the_class_as_a_domain(visit, server, browser):
     lecturer.click("#room-adapt")
     expect(lecturer.locator("#room-status")).to_contain_text("Finished 2 pictures")
     lecturer.click("#room-close")
-    expect(lecturer.locator("#room-status")).to_contain_text("Press Close again")
-    lecturer.click("#room-close")
+    lecturer.get_by_role("button", name="Delete and close").click()
     expect(lecturer.locator("#room-notice")).to_contain_text("deleted")
     phone.get_by_role("button", name="Send to the class").tap()
-    expect(sent).to_contain_text("no open room")
+    expect(sent).to_contain_text("The room has closed")
     phone.context.close()
 
 
@@ -203,10 +206,7 @@ def test_the_qr_code_leads_where_a_phone_can_follow(monkeypatch):
     own = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "wlan0": "192.0.2.7"}
     found = {n: [SimpleNamespace(family=socket.AF_INET, address=a)] for n, a in own.items()}
     monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
-    hosted, local = (
-        {"referer": "https://lab.example/x/?tab=class"},
-        {"origin": "http://localhost:7860"},
-    )
+    hosted, local = "https://lab.example/x/?tab=class", "http://localhost:7860/"
     assert room_view.address(hosted, "127.0.0.1") == "https://lab.example/x/"
     assert room_view.address(local, "127.0.0.1") is None
     assert room_view.address(local, "0.0.0.0") == "http://192.0.2.7:7860/"

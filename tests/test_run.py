@@ -197,6 +197,7 @@ CHANGED |= {"scrambles": 3, "move_backbone": True, "trace": True}
 def test_every_setting_that_a_method_accepts_changes_its_run(classify, name):
     is_stream = METHODS[name].kind == "sources"
     usual = {"limit": 24, "batch_size": 12, "sources": "sketch"} if is_stream else {"limit": 1}
+    usual |= {} if is_stream else {"shift": "noise"}  # or it is too sure for a change to show
 
     def steps(**changed):
         return classify("sample:emoji", method=name, **usual, **changed).steps

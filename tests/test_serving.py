@@ -21,6 +21,10 @@ from adapt.serving import replays, zero_gpu
 from adapt.serving.lab import Lab
 from adapt.serving.rooms import Rooms
 from adapt.serving.scheduler import Priority
+from adapt.serving.sessions.pictures import Pictures
+from adapt.serving.sessions.room import RoomSession
+from adapt.serving.sessions.session import Identity
+from adapt.serving.visitors import Visitors
 from adapt.stepping import Stepper
 
 SETTINGS = {"method": "tepla", "sources": "photo,sketch", "limit": 12, "batch_size": 3}
@@ -159,7 +163,9 @@ def test_a_switch_while_running_computes_no_step_twice(make_lab, target, steps_t
     lab = make_lab()
     lab.runs.advance([old := opened(lab, target, sources="sketch", limit=90)])
     lab.runs.scheduler.wait_for(lambda: old.shown >= 2)
-    lab.runs.settle(old)
+    at = lab.runs.settle(old)
+    lab.runs.wait([old])
+    assert at == old.shown
     settings = replace(old.settings, sources=("photo", "sketch"), joins=(("photo", old.shown),))
     new = advanced(lab, lab.runs.branch(old, settings, lab.pack("small")), 1)
     assert len(steps_taken) == new.shown == old.shown + 1
@@ -181,15 +187,16 @@ def test_leaving_frees_memory(make_lab, target, monkeypatch):
     lab, own = make_lab(), TargetSet(target.pictures)
     with pytest.raises(Refusal, match="smaller batch"):
         opened(lab, own, batch_size=64, limit=64)
-    (first,) = lab.begin(lab.visitor("a"), "folder", [advanced(lab, opened(lab, own), 1)])
-    second = opened(lab, own)
-    run = weakref.ref(first.work.run)
-    del first
+    visitors = Visitors(lab)
+    session = visitors.admit(Identity("a"), "tab=folder&batch_size=2", None).sessions["folder"]
+    session.do("step")
+    lab.runs.wait(session.shown.streams)
+    lab.runs.scheduler.call(lambda: None)
+    run = weakref.ref(session.shown.streams[0].work.run)
     gc.disable()  # memory must not wait for a collection
     try:
-        lab.leave("a")
-        advanced(lab, second)
-        assert (second.is_complete, run()) == (True, None)
+        visitors.forget("a")
+        assert run() is None
     finally:
         gc.enable()
 
@@ -197,11 +204,13 @@ def test_leaving_frees_memory(make_lab, target, monkeypatch):
 def test_large_uploads_are_capped_together(make_lab, target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.5")
     lab, large = make_lab(), TargetSet((replace(target.pictures[0], data=bytes(25_000_000)),))
-    lab.refuse_if_full(lab.visitor("a"), large)
-    lab.visitor("a").target = large
-    lab.refuse_if_full(lab.visitor("b"), TargetSet(target.pictures))
+    first, second = Pictures(lab), Pictures(lab)
+    lab.hold_upload(first, large)
+    lab.hold_upload(second, TargetSet(target.pictures))
     with pytest.raises(Refusal, match="other large uploads"):
-        lab.refuse_if_full(lab.visitor("b"), large)
+        lab.hold_upload(second, large)
+    del first
+    lab.hold_upload(second, large)
 
 
 def test_rooms(make_lab, target, monkeypatch):
@@ -209,18 +218,18 @@ def test_rooms(make_lab, target, monkeypatch):
         monkeypatch.setenv(f"SHIFT_LAB_MAX_{name}", str(value))
     lab, pictures = make_lab(), iter(target.pictures)
     rooms = lab.rooms
-    room, students = rooms.open("small", ["dog"]), rooms.open("small", ["dog"])
+    room, students = rooms.open("small", ["dog"], "a"), rooms.open("small", ["dog"], "b")
     assert (rooms.owned(room.secret), rooms.owned(room.code), rooms.owned(None)) == (
         room,
         None,
         None,
     )
-    lab.visitor("a").room_secret, lab.visitor("b").room_secret = room.secret, students.secret
-    assert [lab.priority(lab.visitor(n)) for n in "ab"] == [Priority.LECTURER, Priority.STREAM]
+    priorities = [RoomSession(lab, Identity("page", browser)).priority for browser in "ab"]
+    assert priorities == [Priority.LECTURER, Priority.STREAM]
     for sender in "aab":
         rooms.send(f" {room.code.lower()}", sender, next(pictures), "dog")
     for act, words in (
-        (lambda: rooms.open("small", ["dog"]), "2 rooms"),
+        (lambda: rooms.open("small", ["dog"], "c"), "2 rooms"),
         (lambda: rooms.send(room.code, "a", next(pictures), "dog"), "from one visitor"),
         (lambda: rooms.send(room.code, "c", next(pictures), "dog"), "in a room"),
         (lambda: rooms.send(room.code, "c", target.pictures[0], "dog"), "sent already"),
@@ -235,7 +244,7 @@ def test_rooms(make_lab, target, monkeypatch):
 def test_a_room_expires_by_itself(target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_ROOM_MINUTES", "0.005")
     rooms = Rooms()
-    room = rooms.open("small", ["dog"])
+    room = rooms.open("small", ["dog"], "a")
     rooms.send(room.code, "a", target.pictures[0], "dog")
     time.sleep(1)
     assert (rooms.owned(room.secret), room.pool) == (None, {})

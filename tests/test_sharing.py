@@ -72,7 +72,9 @@ def test_a_saved_run_of_format_1_opens_whole():
     stored = json.loads(FORMAT_1)
     assert opened.pop("settings").items() >= stored.pop("settings").items()
     assert opened == stored
-    assert "Plot of accuracy" in stream_view.details([Seen(read_saved_run(FORMAT_1), [])], True)
+    assert "Plot of accuracy" in stream_view.details(
+        [Seen(read_saved_run(FORMAT_1), [])], True, "folder"
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from adapt.data import entries as containers
 from adapt.data import images
 from adapt.data.entries import Entry
 from adapt.data.label_lists import may_be_list, read_lists
-from adapt.data.layout import Layout
+from adapt.data.layout import ALL_DOMAINS, Layout
 from adapt.data.names import Vocabulary, fold
 from adapt.data.outputs import without_outputs
 from adapt.data.picture import Picture, picture_of, read_picture
@@ -40,6 +40,7 @@ class TargetSet:
     skipped: tuple[Skipped, ...] = ()
     folder_names: tuple[str, ...] = ()  # any of them may name the domain
     name: str | None = None  # in the catalogue; None for a user's own pictures
+    domains: tuple[str, ...] = ()  # the choices, if it is one of several
 
     @property
     def unknown_labels(self) -> dict[str, int]:
@@ -112,7 +113,8 @@ def read_entries(
         label = vocabulary.find(written) if written else None
         pictures.append(replace(picture, label=label, unknown_label=None if label else written))
     skipped = (*target.skipped, *(Skipped(*each) for each in listing.skipped))
-    return TargetSet(tuple(pictures), skipped, layout.names(chosen))
+    domains = (*layout.domains, ALL_DOMAINS) if layout.domains else ()
+    return TargetSet(tuple(pictures), skipped, layout.names(chosen), domains=domains)
 
 
 def read_items(items: Sequence[Item], classes: Sequence[str], side: int) -> TargetSet:

@@ -1,14 +1,14 @@
 """A server on loopback, and a visitor that sends it what the page's own script would."""
 
+import base64
 import contextlib
-import json
+import itertools
 import os
 import secrets
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,62 +60,45 @@ class Browser:
     """Components are found by their `elem_id`."""
 
     def __init__(self, server: Server, query: str) -> None:
-        self._client, self._query, self._session = server.client, query, secrets.token_hex(6)
-        components, self._events = server.config["components"], server.config["dependencies"]
-        self._ids = {c["props"].get("elem_id"): c["id"] for c in components}
-        self._values = {c["id"]: c["props"].get("value") for c in components}
-        heartbeat = self._client.build_request("GET", f"/gradio_api/heartbeat/{self._session}")
-        self._heartbeat = self._client.send(heartbeat, stream=True)
-        self._pending: dict[str, list[int]] = {}  # the outputs of each event under way
-        self._join(next(e for e in self._events if e["targets"][0][1] == "load"))
-        self.wait()
+        self._client, self._query = server.client, query
+        components = server.config["components"]
+        self._ids = {c["props"].get("elem_id"): str(c["id"]) for c in components}
+        (self._wire,) = (c["id"] for c in components if "wiring" in c["props"].get("props", {}))
+        self._identity = {"page": secrets.token_hex(), "browser": secrets.token_hex()}
+        self._values: dict[str, Any] = {}
+        self._numbers, self._replies = itertools.count(1), 0
+        self._exchange()
 
     def __getitem__(self, name: str) -> Any:
         return self._values[self._ids[name]]
 
-    def __setitem__(self, name: str, value: Any) -> None:
-        self._values[self._ids[name]] = value
+    def upload(self, tab: str, file: Path) -> None:
+        files = {"files": (file.name, file.read_bytes())}
+        self.do(tab, "upload", self._client.post("/gradio_api/upload", files=files).json()[0])
 
-    def upload(self, name: str, file: Path, event: str) -> None:
-        sent = self._client.post(
-            "/gradio_api/upload", files={"files": (file.name, file.read_bytes())}
-        )
-        self[name] = {"path": sent.json()[0], "meta": {"_type": "gradio.FileData"}}
-        self.fire(name, event)
+    def start(self, tab: str, action: str, *given: Any) -> dict[str, Any]:
+        return self._exchange(actions=[(next(self._numbers), tab, action, given)])
 
-    def start(self, name: str, event: str = "click") -> None:
-        self._join(next(e for e in self._events if [self._ids[name], event] in e["targets"]))
+    def do(self, tab: str, action: str, *given: Any) -> None:
+        """Until the page would show its outcome."""
+        reply = self.start(tab, action, *given)
+        while not reply["rest"]:
+            reply = self._exchange()
 
-    def fire(self, name: str, event: str = "click") -> None:
-        self.start(name, event)
-        self.wait()
+    def download(self, tab: str, name: str) -> bytes | None:
+        files = self.start(tab, "download", name)["files"]
+        return base64.b64decode(files[0][1]) if files else None
 
     def close(self) -> None:
-        self._heartbeat.close()
+        self._exchange(has_left=True)
 
-    def _join(self, event: Mapping[str, Any]) -> None:
-        data = [self._values[component] for component in event["inputs"]]
-        body = {"fn_index": event["id"], "data": data, "session_hash": self._session}
-        joined = self._client.post(f"/gradio_api/queue/join?{self._query}", json=body)
-        self._pending[joined.raise_for_status().json()["event_id"]] = event["outputs"]
-
-    def wait(self) -> None:
-        """Until the page would show the outcome of all that has been started."""
-        address = f"/gradio_api/queue/data?session_hash={self._session}"
-        while self._pending:
-            with self._client.stream("GET", address) as stream:
-                for line in stream.iter_lines():
-                    message = json.loads(line.removeprefix("data: ") or "{}")
-                    # Before the last of a generator's outputs, Gradio sends only differences.
-                    if message.get("msg") == "process_completed":
-                        if not message["success"]:
-                            raise Refusal(f"The server failed: {message['output'].get('error')}")
-                        self._apply(
-                            self._pending.pop(message["event_id"]), message["output"]["data"]
-                        )
-
-    def _apply(self, components: list[int], outputs: list[Any]) -> None:
-        for component, output in zip(components, outputs, strict=True):
-            is_update = isinstance(output, dict) and output.get("__type__") == "update"
-            if not is_update or "value" in output:
-                self._values[component] = output["value"] if is_update else output
+    def _exchange(self, **more: Any) -> dict[str, Any]:
+        data = self._identity | {"address": f"/?{self._query}", "replies": self._replies} | more
+        body = {"component_id": self._wire, "fn_name": "exchange", "session_hash": "page"}
+        response = self._client.post("/gradio_api/component_server", json=body | {"data": data})
+        reply = response.raise_for_status().json()
+        self._replies = reply.get("number", 0)
+        self._values |= {
+            n: new["value"] for n, new in reply.get("patch", {}).items() if "value" in new
+        }
+        return reply

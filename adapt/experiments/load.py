@@ -3,7 +3,6 @@
 It starts its own servers on loopback, and sends nothing anywhere else.
 """
 
-import base64
 import itertools
 import re
 import shutil
@@ -58,24 +57,25 @@ def _together[T](
 
 def _lessons(server: Server, choices: Sequence[Choice], seed: int = 0) -> list[Visit]:
     def visit(browser: Browser, choice: Choice) -> Visit:
-        browser["lesson-guess"], started = choice[0].answer, time.perf_counter()
-        browser["lesson-name"], browser["lesson-seed"] = choice[0].name, seed
-        for place, number in enumerate(choice[1]):
-            browser[f"lesson-grid-{place}"] = number
-        browser.fire("lesson-run")
+        started = time.perf_counter()
+        browser.do("learn", "set", "guess", choice[0].answer)
+        browser.do("learn", "run")
         if "Finished" not in (status := browser["lesson-status"]):
             raise Refusal(f"A visitor's lesson did not finish: {re.sub('<.*?>', '', status)}")
         return Visit(time.perf_counter() - started, browser["lesson-view"], status)
 
-    links = [Link("learn", None, Settings(seed=seed), lesson=each.name) for each, _ in choices]
+    links = [
+        Link("learn", None, Settings(seed=seed), lesson=each.name, pick=pick)
+        for each, pick in choices
+    ]
     return _together(server, [link.query() for link in links], visit, choices)
 
 
 def _pictures(server: Server, files: Sequence[Path]) -> list[Visit]:
     def visit(browser: Browser, file: Path) -> Visit:
         started = time.perf_counter()
-        browser.upload("picture-upload", file, "input")
-        browser.fire("image-run")
+        browser.upload("image", file)
+        browser.do("image", "run")
         if "After" not in (answers := browser["image-answers"]):
             raise Refusal(f"A visitor got no answer for {file.name}.")
         return Visit(time.perf_counter() - started, answers)
@@ -88,20 +88,22 @@ def _with_a_folder[T](
 ) -> tuple[T, Result]:
     """The folder runs from before `meanwhile` until after it."""
     with closing(Browser(server, "tab=folder")) as browser:
-        browser.upload("folder-picker", archive, "upload")
-        browser.fire("folder-step")
-        browser.start("folder-run")
-        time.sleep(1)
-        outcome = meanwhile()
-        browser.fire("folder-pause")
+        browser.upload("folder", archive)
+        browser.do("folder", "step")
+        browser.start("folder", "run")
+        with ThreadPoolExecutor(1) as crowd:
+            outcome = crowd.submit(meanwhile)
+            while not outcome.done():  # a page that fell silent would have its run held
+                browser.start("folder", "show")
+        browser.do("folder", "pause")
         for _ in range(_FOLDER_BATCHES - 1):
             if "Finished" not in browser["folder-status"]:
-                browser.fire("folder-step")
-        browser.fire("folder-stop")
-        saved = re.search(r'download="run.json" href="[^,]*,([^"]*)', browser["folder-view"])
+                browser.do("folder", "step")
+        browser.do("folder", "stop")
+        saved = browser.download("folder", "run.json")
     if saved is None:
         raise Refusal("The folder's run gave no result.")
-    return outcome, read_saved_run(base64.b64decode(saved[1]))
+    return outcome.result(), read_saved_run(saved)
 
 
 def _archive(folder: Path, pictures: int) -> Path:

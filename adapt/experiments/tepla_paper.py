@@ -78,7 +78,7 @@ def batches(protocol: Protocol) -> str:
         for number, draw in ((3, plots.accuracy), (5, plots.gradient_norms)):
             figure = plots.render(draw(run), dpi=200)
             write_whole(protocol.cells.folder / f"figure-{number}-{name}.png", figure)
-        gains = plots.accuracy_curves(run)[0] - plots.accuracy_curves(run, frozen=True)[0]
+        gains = plots.batch_accuracy(run) - plots.batch_accuracy(run, frozen=True)
         norms = np.array([list(step.gradient_norms.values()) for step in run.steps])
         means = sorted(zip(norms.mean(0), run.sources, strict=True))
         third = max(1, len(norms) // 3)

@@ -60,6 +60,9 @@ class Method:
     variants: tuple[str, ...] = ()  # of the GeS network, if it cannot use all
     practises_puzzles: bool = False
     settings: tuple[str, ...] = OWN_SETTINGS  # those that it reads
+    # Weights that move this far, over their size, in one batch or on one picture, give finite,
+    # confident and meaningless answers. The default rates move them at most a tenth as far.
+    wildest_movement: float = 0.08
 
     def ignores(self, setting: str) -> bool:
         if setting == "joins":
@@ -99,6 +102,7 @@ _WITH_PUZZLES: dict[str, Any] = {
     "rate": 1e-3,
     "variants": WITH_AUXILIARY_PUZZLES,
     "practises_puzzles": True,
+    "wildest_movement": 0.24,
 }
 _LEARNING = ("rate", "optimiser", "restore")
 _PRACTICE = ("rate", "iterations", "scrambles", "trace")
@@ -173,6 +177,7 @@ register(Method(
     "jigen-os", "JiGen with one-sample steps",
     "The whole backbone learns from this picture's puzzles. It needs a JiGen pack.",
     jigen.start, jigen.step, "ges", rate=1e-3, is_advanced=True, variants=("jigen",),
+    wildest_movement=0.24,
     settings=("rate", "iterations"),
 ))
 register(Method(

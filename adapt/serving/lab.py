@@ -1,6 +1,7 @@
-"""What one server holds: the packs that its operator named, its rooms, and its visitors' work."""
+"""What one server holds: the packs that its operator named, its lessons, rooms and runs."""
 
-import time
+import functools
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,8 @@ from adapt.serving import memory, zero_gpu
 from adapt.serving.replays import Replays
 from adapt.serving.rooms import Rooms
 from adapt.serving.runs import Runs
-from adapt.serving.scheduler import Priority
-from adapt.serving.streams import Stream
-from adapt.serving.visitor import Visitor
 from adapt.settings import Settings, parse
-from adapt.single import SingleRun
+from adapt.teaching.lessons import Lesson, read_lessons
 
 KEEP_SECONDS = 3600  # uploads, and the work of a visitor who has gone quiet
 _SMALL_UPLOAD = 20e6  # bytes; there is always room for one of these
@@ -51,7 +49,12 @@ class Lab:
         backend.choose(self.machine.device, self.machine.precision, self.machine.cuda_graphs)
         self.runs, self.rooms = Runs(Replays(cache), lend), Rooms()
         self.host = "127.0.0.1"  # where the page listens
-        self._visitors: dict[str | None, Visitor] = {}
+        self.upload_folder: Path | None = None
+        self._uploads: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+
+    @functools.cached_property
+    def lessons(self) -> dict[str, Lesson]:
+        return read_lessons()
 
     @property
     def default_pack(self) -> str:
@@ -71,48 +74,20 @@ class Lab:
         self.pack(name)
         return replace(settings, pack=name, **machine)
 
-    def visitor(self, session: str | None) -> Visitor:
-        now = time.monotonic()
-        for key, other in list(self._visitors.items()):
-            is_waiting = any(stream.is_busy for stream in other.every_stream())
-            if now - other.last_seen > KEEP_SECONDS and key != session and not is_waiting:
-                self.leave(key)
-        visitor = self._visitors.setdefault(session, Visitor(last_seen=now))
-        visitor.last_seen = now
-        return visitor
+    def uploaded(self, path: str) -> Path:
+        """One file, at <folder>/<unguessable name>/<its name>. A folder would be everyone's."""
+        file, folder = Path(path).resolve(), self.upload_folder
+        if not (folder and file.parent.parent == folder.resolve() and file.is_file()):
+            raise Refusal("The server does not have that upload, or no longer: send it again.")
+        return file
 
-    def priority(self, visitor: Visitor) -> Priority:
-        return Priority.LECTURER if self.rooms.is_lecturer(visitor.room_secret) else Priority.STREAM
-
-    def begin(self, visitor: Visitor, tab: str, streams: list[Stream]) -> list[Stream]:
-        self.runs.stop(visitor.streams.get(tab, []))
-        visitor.streams[tab] = streams
-        return streams
-
-    def clear(self, visitor: Visitor, tab: str) -> None:
-        self.runs.stop(visitor.streams.pop(tab, []))
-        for by_tab in (visitor.watcher, visitor.results, visitor.finished):
-            by_tab.pop(tab, None)
-
-    def leave(self, session: str | None) -> None:
-        self.runs.stop(self._visitors.pop(session, Visitor()).every_stream())
-
-    def keep_single(self, visitor: Visitor, single: SingleRun) -> None:
-        """The quietest visitors' runs make room, and are rebuilt on demand."""
-        visitor.single = single
-        others = [v for v in list(self._visitors.values()) if v.single and v is not visitor]
-        others.sort(key=lambda other: -other.last_seen)
-        for other in others[int(memory.held_budget() / memory.SINGLE_RUN) :]:
-            other.single = None
-
-    def refuse_if_full(self, visitor: Visitor, upload: TargetSet) -> None:
-        targets = [other.target for other in list(self._visitors.values()) if other is not visitor]
-        own, *theirs = (
-            sum(len(picture.data) for picture in target.pictures)
-            for target in [upload, *(t for t in targets if t and not t.name)]
-        )
+    def hold_upload(self, holder: object, target: TargetSet) -> None:
+        """Counts it in place of the holder's last one, or refuses it."""
+        own = 0 if target.name else sum(len(picture.data) for picture in target.pictures)
+        theirs = [size for other, size in list(self._uploads.items()) if other is not holder]
         large = sum(size for size in theirs if size > _SMALL_UPLOAD)
         if own > _SMALL_UPLOAD and large and own + large > memory.held_budget():
             raise Refusal(
                 "The server is holding other large uploads: try fewer pictures, or try again later."
             )
+        self._uploads[holder] = own

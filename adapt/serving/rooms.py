@@ -17,10 +17,13 @@ MINUTES = Limit("room_minutes", 120, "minutes")
 _LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that is easily taken for another
 
 
+NO_ROOM = "There is no open room with that code: check it, or ask your lecturer."
+
+
 @dataclass
 class Room:
     code: str  # lets anyone send a drawing
-    secret: str  # the owner's
+    secret: str  # of the owner's browser
     pack: str
     classes: Sequence[str]
     expires: float
@@ -44,12 +47,15 @@ class Rooms:
         self._lock = threading.Lock()
         self._rooms: dict[str, Room] = {}  # oldest first
 
-    def open(self, pack: str, classes: Sequence[str]) -> Room:
+    def open(self, pack: str, classes: Sequence[str], secret: str) -> Room:
+        """A browser has one room at most."""
         with self._lock:
+            if room := self.owned(secret):
+                return room
             ROOMS.check(len(self._rooms) + 1, "One more room")
             code = "".join(secrets.choice(_LETTERS) for _ in range(6))
             seconds = MINUTES.value * 60
-            room = Room(code, secrets.token_urlsafe(), pack, classes, time.monotonic() + seconds)
+            room = Room(code, secret, pack, classes, time.monotonic() + seconds)
             self._rooms[code] = room
         expiry = threading.Timer(seconds, self.close, [code])
         expiry.daemon = True
@@ -71,28 +77,24 @@ class Rooms:
         room = self.owned(secret)
         return room is not None and room is next(iter(list(self._rooms.values())), None)
 
-    def classes(self, code: str) -> Sequence[str]:
-        return self._find(code).classes
+    def find(self, code: str) -> Room | None:
+        return self._rooms.get("".join(code.split()).upper())
 
     def send(self, code: str, sender: str, picture: Picture, label: str | None) -> int:
-        """Returns how many this visitor has sent."""
+        """Returns how many this visitor has sent. Sending one twice is the same as once."""
         with self._lock:
-            room = self._find(code)
+            if (room := self.find(code)) is None:
+                raise Refusal(NO_ROOM)
             if label not in room.classes:
                 raise Refusal("Choose what you have drawn first.")
-            if picture.blank:
-                raise Refusal("The pad is empty: draw something first.")
-            if picture.digest in room.pool:
-                raise Refusal("That drawing has been sent already: clear the pad and draw another.")
             sent = list(room.senders.values()).count(sender) + 1
+            if earlier := room.pool.get(picture.digest):
+                if (room.senders[picture.digest], earlier.label) == (sender, label):
+                    return sent - 1
+                raise Refusal("That drawing has been sent already: clear the pad and draw another.")
             FROM_EACH.check(sent, "One more drawing")
             DRAWINGS.check(len(room.pool) + 1, "One more drawing")
             file = f"{label}/{len(room.pool) + 1:03}.png"
             room.pool[picture.digest] = replace(picture, file=file, label=label)
             room.senders[picture.digest] = sender
         return sent
-
-    def _find(self, code: str) -> Room:
-        if room := self._rooms.get("".join(code.split()).upper()):
-            return room
-        raise Refusal("There is no open room with that code: check it, or ask your lecturer.")

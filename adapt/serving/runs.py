@@ -71,12 +71,12 @@ class Runs:
             raise
         return streams
 
-    def settle(self, stream: Stream) -> None:
-        """Pauses it after the step that is being computed for it, so that no work is lost."""
+    def settle(self, stream: Stream) -> int:
+        """Pauses it after the step that is being computed for it, and says where that will be."""
         self.advance([stream], 0)
         if not stream.work.is_replay and stream.work.taken == stream.shown + 1:
             self.advance([stream], 1)
-            self.wait([stream])
+        return int(stream.wanted)
 
     def branch(self, old: Stream, settings: Settings, pack: Pack) -> Stream:
         """Goes on from where `old` is paused, under settings that differ only from there on."""

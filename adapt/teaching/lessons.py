@@ -103,6 +103,14 @@ class Lesson(_Strict):
         combinations = itertools.product(*self.grid.values())
         return [dict(zip(self.grid, values, strict=True)) for values in combinations]
 
+    def pick(self, numbers: tuple[int, ...], seed: int) -> Pick:
+        """From the number of each control's choice."""
+        offered = [range(len(values)) for values in self.grid.values()]
+        if len(numbers) != len(offered) or not all(map(range.__contains__, offered, numbers)):
+            raise Refusal(f"The lesson {self.name} does not offer these settings.")
+        chosen = zip(self.grid.items(), numbers, strict=True)
+        return ({"seed": seed} if seed else {}) | {name: values[n] for (name, values), n in chosen}
+
     def plan(self, pick: Pick) -> dict[str, tuple[str, dict[str, Any]]]:
         """Each run's data and settings. What a run sets for itself, no control changes."""
         merged = {name: {**self.settings, **pick, **own} for name, own in self.runs.items()}

@@ -21,6 +21,7 @@ from adapt.run import Run
 from adapt.settings import Settings
 
 TOLERANCE = 0.03  # the share of answers that another machine's arithmetic may change
+_WORST_FIRST = ("DIFFERS", "not checked", "close", "matches")
 _FIELDS = ("name", "answer", "method", "pack", "data", "images", "accuracy", "frozen_accuracy")
 
 
@@ -32,6 +33,11 @@ class Checker:
         self._runs: dict[tuple[str, Settings, int], Result] = {}
 
     def check(self, saved: Result) -> str:
+        """The worst of the file's runs."""
+        verdicts = [self._check(run) for run in saved.runs()]
+        return next(v for kind in _WORST_FIRST for v in verdicts if v.startswith(kind))
+
+    def _check(self, saved: Result) -> str:
         if not (saved.data and saved.data.startswith("sample:")):
             return "not checked: its pictures are not bundled"
         if saved.pack not in self._packs:

@@ -43,6 +43,7 @@ def _practice(field: str, at: int) -> Callable[[Result, str], float]:
 _MEASURES: dict[str, Callable[[Result, str], float]] = {
     "accuracy": lambda run, source: _accuracy(run.steps, source),
     "late_accuracy": lambda run, source: _accuracy(run.steps[len(run.steps) // 2 :], source),
+    "best_source_accuracy": lambda run, _: max(_accuracy(run.steps, name) for name in run.sources),
     "frozen_accuracy": _frozen_accuracy,
     "gradient_share": _gradient_share,
     "overruled": lambda run, source: _mean(run.steps, lambda step: step.overruled.get(source)),

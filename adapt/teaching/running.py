@@ -6,6 +6,7 @@ from typing import Any
 
 from adapt.data import catalogue
 from adapt.data.target import TargetSet
+from adapt.errors import Refusal
 from adapt.methods import find
 from adapt.models.pack import Pack
 from adapt.result import Result
@@ -60,7 +61,10 @@ def verdicts(lesson: Lesson, results: list[Result]) -> list[Verdict]:
 
 
 def _verdict(claim: Claim, runs: Mapping[str, Result]) -> Verdict:
-    sides = [measure(runs[side[0]], side[1]) for side in (claim.of, claim.minus) if side]
+    try:
+        sides = [measure(runs[side[0]], side[1]) for side in (claim.of, claim.minus) if side]
+    except Refusal:  # an exercise may leave out the source that a claim is about
+        return Verdict(claim.text, "nothing to measure it by", False)
     value = round(sides[0] - sum(sides[1:]), 9)
     is_low = claim.at_least is not None and value < claim.at_least
     is_high = claim.at_most is not None and value > claim.at_most

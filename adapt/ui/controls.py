@@ -1,19 +1,19 @@
-"""Controls, derived from the settings. Their bounds are checked on the server, by `Settings`."""
+"""A tab's controls, most of them derived from the settings. The server checks their bounds."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
-from adapt.data.picture import Picture
-from adapt.methods import METHODS
-from adapt.run import shifted
+from adapt.methods import METHODS, Method
 from adapt.serving.lab import Lab
-from adapt.settings import Settings, parse, schema
+from adapt.serving.sessions.session import Session
+from adapt.settings import schema
 from adapt.ui import inputs, markup
-
-Values = dict[Any, Any]  # by component
+from adapt.ui.wire import IN_THE_BROWSER, Drawing, Screen
 
 _LABELS = {
     "joins": "Late sources",
@@ -22,100 +22,110 @@ _LABELS = {
     "restore": "Restore probability",
     "move_backbone": "Move the backbone's statistics",
 }
-# No event of the page is a public endpoint, and the scheduler decides who waits.
-EVENT: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 
 
 class Controls:
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
-        self.by_name: dict[str, Component] = {}
+    """What a tab is built on."""
 
-    def __getitem__(self, name: str) -> Any:
-        return self.by_name[name]
+    def __init__(self, lab: Lab, tab: str) -> None:
+        self.lab, self.tab = lab, tab
+        self.fields: dict[str, Any] = {}
+        self.menus: dict[str, gr.Tabs] = {}
+        self.buttons: dict[Any, str] = {}
 
-    @property
-    def components(self) -> set[Any]:
-        return set(self.by_name.values())
+    def view(self, name: str) -> gr.HTML:
+        return inputs.view(elem_id=f"{self.tab}-{name}")
 
-    def add(self, *names: str) -> None:
-        for name in names:
-            self.by_name[name] = _control(name, schema()[name])
+    def add_button(self, text: str, action: str, is_main: bool = False, **options: Any) -> None:
+        options = {"min_width": 48, "elem_id": f"{self.tab}-{action}", **options}
+        self.buttons[gr.Button(text, variant="primary" if is_main else "secondary", **options)] = (
+            action
+        )
+
+    def add_menu(self, name: str, label: str, info: str, options: Sequence[Any] = ()) -> None:
+        self.fields[name] = gr.Dropdown(
+            options, value=None, label=label, info=info, filterable=False
+        )
+
+    def add_settings(self, *names: str) -> None:
+        self.fields |= {name: _control(name, schema()[name]) for name in names}
 
     def add_pack(self) -> None:
-        self.by_name["pack"] = gr.Dropdown(
-            list(self.lab.packs),
-            value=self.lab.default_pack,
-            label="Pack",
-            info="The trained models to start from.",
-            filterable=False,
-        )
+        self.add_menu("pack", "Pack", "The trained models to start from.", list(self.lab.packs))
 
-    def add_method(self, names: Iterable[str], default: str) -> None:
-        self._methods = list(names)
-        self.by_name["method"] = menu = inputs.Dropdown(
-            self._menu(default),
-            value=default,
-            label="Method",
-            info=METHODS[default].summary,
-            filterable=False,
-        )
-        menu.change(lambda name: gr.update(info=METHODS[name].summary), menu, menu, **EVENT)
+    def add_method(self, names: Iterable[str]) -> None:
+        self._methods = [METHODS[name] for name in names]
+        self.add_menu("method", "Method", " ")
 
     def add_more_methods(self) -> None:
         more = gr.Dropdown(
-            [(METHODS[name].title, name) for name in self._methods if METHODS[name].is_advanced],
+            [(method.title, method.name) for method in self._methods if method.is_advanced],
             value=None,
             label="More methods",
             info="The one that you choose here joins the Method menu.",
             filterable=False,
         )
+        choose = f"shiftLab.send({json.dumps(self.tab)}, 'set', 'method', name)"
+        script = f"name => {{ if (name) {choose}; return [null]; }}"
+        more.change(inputs=more, outputs=more, js=script, **IN_THE_BROWSER)
 
-        def choose(name: str | None) -> tuple[Any, None]:
-            return gr.update(choices=self._menu(name), value=name) if name else gr.skip(), None
+    def add_shift_dial(self) -> gr.Accordion:
+        with gr.Accordion("Shift dial", open=False, elem_id=f"{self.tab}-dial") as self._dial:
+            self.add_settings("shift", "severity")
+        return self._dial
 
-        self.method_chosen = more.input(choose, more, [self["method"], more], **EVENT)
-
-    def _menu(self, chosen: str) -> list[tuple[str, str]]:
-        names = [name for name in self._methods if name == chosen or not METHODS[name].is_advanced]
-        return [(METHODS[name].title, name) for name in names]
-
-    def add_shift_dial(self) -> None:
-        with gr.Accordion("Shift dial", open=False) as self.dial:
-            self.add("shift", "severity")
-
-    def settings(self, values: Mapping[Component, Any], **more: Any) -> Settings:
-        """An emptied box means the default."""
-        given = {name: values[control] for name, control in self.by_name.items()}
-        settings = self.lab.settings({k: v for k, v in given.items() if v not in (None, "")} | more)
-        return (
-            settings if "sources" in given else METHODS[str(settings.method)].applicable(settings)
+    def add_sharing(self) -> None:
+        self.fields["name"] = gr.Textbox(
+            "",
+            label="Your name",
+            info="Saved with the run, for marking.",
+            max_lines=1,
+            max_length=200,
         )
+        self.fields["answer"] = gr.Textbox(
+            "", label="Your answer", info="What you make of this run.", lines=3, max_length=20_000
+        )
+        save = markup.action([self.tab, "save"], once=True)
+        inputs.view(f'<button class="pick wide" {save}>Save this run</button>')
+        self.add_button("Make a link", "make_link", size="md")
+        self._shared = self.view("shared")
 
-    def shifted(self, picture: Picture, values: Values) -> Picture:
-        """As the dial shows it, whatever else is wrong with the settings."""
-        dial = {name: values[self[name]] for name in ("shift", "severity", "seed")}
-        return shifted(picture, parse({k: v for k, v in dial.items() if v is not None}))
-
-    def values(self, settings: Settings) -> Values:
-        values = {name: getattr(settings, name) for name in self.by_name}
-        if "joins" in values:
-            values["joins"] = written_pairs(settings.joins)
-        return {
-            self.by_name[name]: list(value) if isinstance(value, tuple) else value
-            for name, value in values.items()
-            if value is not None
+    def draw_method(self, chosen: Method, rivals: Sequence[Method] = ()) -> Drawing:
+        """A setting that no method at hand would read is not shown."""
+        listed = [method for method in self._methods if method is chosen or not method.is_advanced]
+        drawing: Drawing = {
+            control: {"visible": not all(method.ignores(name) for method in (chosen, *rivals))}
+            for name, control in self.fields.items()
+            if name in schema()
         }
+        menu = {"choices": [(m.title, m.name) for m in listed], "info": chosen.summary}
+        return drawing | {self.fields["method"]: menu}
 
-    def restored(self, settings: Settings) -> Values:
-        updates = self.values(settings) | {self.dial: gr.update(open=settings.shift != "none")}
-        if method := settings.method:
-            updates[self["method"]] = gr.update(choices=self._menu(method), value=method)
-        return updates
+    def draw_dial(self, session: Session[Any]) -> Drawing:
+        link = session.opened_with
+        return {self._dial: {"open": True}} if link and link.settings.shift != "none" else {}
+
+    def draw_sharing(self, session: Session[Any], screen: Screen) -> Drawing:
+        if session.was_sharing and session.refusal:
+            return {self._shared: markup.refusal(session.refusal)}
+        if (link := session.link) is None:
+            return {self._shared: ""}
+        address = escape(f"{screen.address.partition('#')[0].partition('?')[0]}?{link.query()}")
+        held = "the settings and the sample" if link.data else "the settings, but not the pictures,"
+        said = "this exercise" if link.lesson else f"{held} that are shown here"
+        if session.is_stale:
+            said = f"{held} of the earlier run that is shown here"
+        anchor = f'<a class="link" href="{address}" target="_blank">{address}</a>'
+        return {self._shared: markup.note(f"This link holds {said}.") + anchor}
 
 
-def written_pairs(pairs: Iterable[tuple[str, int]]) -> str:
-    return ",".join(f"{name}={value}" for name, value in pairs)
+def choices(names: Iterable[str]) -> list[tuple[str, str]]:
+    return [(markup.spoken(name), name) for name in names]
+
+
+def refusal_of(session: Session[Any]) -> str:
+    """One about saving or a link stands beside those buttons instead."""
+    return "" if session.was_sharing else markup.refusal(session.refusal)
 
 
 def label_of(name: str) -> str:
@@ -123,15 +133,17 @@ def label_of(name: str) -> str:
 
 
 def _control(name: str, field: Mapping[str, Any]) -> Component:
-    common = {"value": field["default"], "label": label_of(name), "info": field["description"]}
+    common: dict[str, Any] = {
+        "value": field["default"],
+        "label": label_of(name),
+        "info": field["description"],
+    }
     if name == "severity":
         return gr.Slider(0, 1, step=0.05, buttons=[], **common)
-    if field["type"] == "array":
-        return gr.Textbox(label=common["label"], info=common["info"], value="", max_lines=1)
+    if field["default"] in (None, []):  # Gradio's number box shows an empty value as 0
+        return gr.Textbox(**{**common, "value": ""}, placeholder="default", max_lines=1)
     if "enum" in field:
         return gr.Radio(field["enum"], **common)
     if field["type"] == "boolean":
         return gr.Checkbox(**common)
-    if field["default"] is None:  # Gradio's number box shows an empty value as 0
-        return gr.Textbox(**common, placeholder="default", max_lines=1)
     return gr.Number(**common, step=1 if field["type"] == "integer" else 0.05)

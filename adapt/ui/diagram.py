@@ -10,6 +10,8 @@ import numpy as np
 from adapt.methods import METHODS
 from adapt.paths import ASSETS
 from adapt.scoring import Step
+from adapt.serving.sessions.folder import FolderSession
+from adapt.ui import markup
 from adapt.ui.markup import box, counted, spoken
 
 _DIAGRAMS = tomllib.loads((ASSETS / "diagrams.toml").read_text("utf-8"))
@@ -46,12 +48,22 @@ def diagram(method: str, marked: Collection[int] = (), text: str = "", button: s
     )
     formulas = "".join(part["formula"] for part in parts(method))
     key = "; ".join(meaning for symbol, meaning in _SYMBOLS.items() if symbol in formulas)
-    walk = f'<button class="pick" data-choice="next">{button}</button>' if button else ""
+    walk = markup.button(button, ["folder", "next_part", len(parts(method))]) if button else ""
     said = f'<span role="status">{escape(text or key)}</span>'
     label = escape(f"The parts of {METHODS[method].title}")
     return box(
         "diagram", [f'<ol aria-label="{label}">{"".join(items)}</ol>', box("told", [walk, said])]
     )
+
+
+def of_folder(session: FolderSession) -> str:
+    shown, method, part = session.shown, session.form.method, session.part
+    if not shown or part is None or session.is_stale or not all(shown.counts):
+        return diagram(method, button="Step through it")
+    run, batch = shown.streams[0].work.run, shown.counts[0]
+    assert run is not None
+    text = f"Batch {batch}: {told(method, part, run.steps[batch - 1])}"
+    return diagram(method, [part], text, "Next part")
 
 
 def _by_source(values: dict[str, float], form: str) -> str:

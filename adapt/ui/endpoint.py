@@ -33,7 +33,7 @@ async def _answer(lab: Lab, file: str | None, written: str, request: gr.Request)
     settings = lab.settings(json_fields(written or ""))
     if file is None:
         raise Refusal("Send a file: an image or a zip.")
-    reading = Reading(file, pack := lab.pack(settings.pack), settings.domain)
+    reading = Reading.of(lab.uploaded(file), pack := lab.pack(settings.pack), settings.domain)
     try:
         await _until(reading.future.done, request)
     finally:

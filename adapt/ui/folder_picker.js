@@ -1,11 +1,6 @@
 // Gradio's folder upload loses sub-folder names, so the files travel as one bundle:
 // a signature, a JSON line of [path, size] pairs, then their bytes (see adapt/data/entries.py).
 const SHRINK_ABOVE_BYTES = 400e3, SHRUNK_SIDE = 768;
-const say = (text, isRefusal = false) => {
-  const status = element.querySelector('.status');
-  status.textContent = text;
-  status.classList.toggle('refusal', isRefusal);
-};
 
 // Only large JPEGs, which are most of the bytes. What the browser cannot read goes as it is.
 async function shrunk(file) {
@@ -34,15 +29,10 @@ async function walk(entry) {
   return found.flat(2);
 }
 
-function checkSize(bytes) {
-  if (bytes > props.limits.bytes)
-    throw new Error(`This is over the limit of ${props.limits.bytes / 1e9} GB.`);
-}
-
 async function bundle(files) {
-  if (files.length > props.limits.pictures)
+  if (files.length > props.most)
     throw new Error(`These ${files.length.toLocaleString('en')} files are over the limit of ` +
-      `${props.limits.pictures.toLocaleString('en')} pictures.`);
+      `${props.most.toLocaleString('en')} pictures: choose fewer.`);
   const parts = [];
   for (let start = 0; start < files.length; start += 4) {
     if (start % 20 === 0) say(`Preparing ${start + 1} of ${files.length}…`);
@@ -54,31 +44,16 @@ async function bundle(files) {
   return new File([`shift-lab-bundle\n${index}\n`, ...parts], 'your upload');
 }
 
-async function send(pending) {
-  try {
-    const files = (await pending).filter(([path]) => !/(^|\/)(\.|__MACOSX\/)/.test(path));
-    if (!files.length) throw new Error('That folder is empty.');
-    const isLoneFile = files.length === 1 && !files[0][0].includes('/');
-    const file = isLoneFile ? files[0][1] : await bundle(files);
-    checkSize(file.size);
-    say('Uploading…');
-    const {path} = await upload(file);
-    props.value = {path, meta: {_type: 'gradio.FileData'}};
-    trigger('upload');
-    say('or drop them here. Sub-folder names are labels.');
-  } catch (error) {
-    say(error.message || 'The upload failed: try again.', true);
-  }
+async function asOneFile(pending) {
+  const files = (await pending).filter(([path]) => !/(^|\/)(\.|__MACOSX\/)/.test(path));
+  if (!files.length) throw new Error('That folder is empty: choose another.');
+  const isLoneFile = files.length === 1 && !files[0][0].includes('/');
+  return isLoneFile ? files[0][1] : bundle(files);
 }
 
-element.addEventListener('change', ({target}) => {
-  send([...target.files].map(file => [file.webkitRelativePath || file.name, file]));
-  target.value = '';
-});
-element.addEventListener('dragover', event => event.preventDefault());
-element.addEventListener('drop', event => {
-  event.preventDefault();
+whenChosen(files => sendFile(asOneFile(files.map(file => [file.webkitRelativePath || file.name, file]))));
+whenDropped(({items}) => {
   // The items are gone after the first await.
-  const roots = [...event.dataTransfer.items].map(item => item.webkitGetAsEntry()).filter(Boolean);
-  send(Promise.all(roots.map(walk)).then(found => found.flat()));
+  const roots = [...items].map(item => item.webkitGetAsEntry()).filter(Boolean);
+  sendFile(asOneFile(Promise.all(roots.map(walk)).then(found => found.flat())));
 });

@@ -1,129 +1,127 @@
 """The first screen, with one button and real adaptation to the doodles, and the lessons."""
 
-from collections.abc import Iterator
-from html import escape
-from typing import Any
-
 import gradio as gr
 
-from adapt import plots
-from adapt.data import catalogue
-from adapt.errors import Refusal
-from adapt.links import Link
 from adapt.serving.lab import Lab
 from adapt.serving.scheduler import Priority
-from adapt.serving.streams import Seen
-from adapt.serving.visitor import Visitor
-from adapt.serving.zero_gpu import ON_THE_CPU
-from adapt.settings import Settings
+from adapt.serving.sessions.learn import LearnSession
+from adapt.settings import Settings, schema
 from adapt.teaching import lessons, running
-from adapt.ui import inputs, lesson_pane, markup, stream_view
-from adapt.ui.controls import EVENT, Values
-from adapt.ui.watching import watch
+from adapt.teaching.lessons import Lesson
+from adapt.ui import first_screen_view, inputs, lesson_view, markup, status_view
+from adapt.ui.controls import Controls, label_of, refusal_of
+from adapt.ui.wire import IN_THE_BROWSER, Drawing, Screen
 
-TAB = "learn"
-_PACK = Settings().pack  # the doodles are of its classes, whatever else the operator offers
-_SENTENCE = (
-    "This computer learned seven things from photos, paintings, cartoons and sketches: "
-    "watch it get better at these doodles without being told a single answer."
-)
+# On a phone the plots lie below the controls, out of sight.
+_SHOW_STATUS = """() => {
+    if (innerWidth < 720) document.querySelector('#lesson-view').scrollIntoView({block: 'center'});
+}"""
 
 
-class LearnTab:
+class LearnTab(Controls):
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.lessons = lab, lessons.read_lessons()
-        self.menu = inputs.choices(self._menu(None), elem_id="lesson-menu")
-        with gr.Column(elem_classes="side") as self.start:
+        super().__init__(lab, "learn")
+        self._classes = lab.pack(Settings().pack).classes  # the samples', whatever else is offered
+        self._doodles = first_screen_view.doodles(self._classes)
+        self.menu = inputs.view(self._menu(""), elem_id="lesson-menu")
+        with gr.Column(elem_classes="side", elem_id="learn-start") as self.start:
             with gr.Row(elem_id="pitch"):
-                inputs.view(f'<p class="sentence">{_SENTENCE}</p>')
-                button = gr.Button(
-                    "Watch it adapt", variant="primary", size="lg", scale=0, min_width=220
+                inputs.view(first_screen_view.SENTENCE)
+                self.add_button("Watch it adapt", "run", True, size="lg", scale=0, min_width=220)
+            self.first_status, self.first_view = self.view("status"), self.view("view")
+        with gr.Row(visible=False, elem_id="lesson") as self.row:
+            with gr.Column(scale=1, min_width=320, elem_classes="side"):
+                self._add_controls()
+            with gr.Column(scale=3, min_width=320):
+                self.styles, self.status, self.runs, self.explanation = (
+                    inputs.view(elem_id=f"lesson-{name}")
+                    for name in ("styles", "status", "view", "explanation")
                 )
-            status = inputs.view(elem_id="learn-status")
-            self.view = inputs.choices(self._doodles_by_class(), elem_id="learn-view")
-        self.pane = lesson_pane.LessonPane(lab, self.lessons)
-        self.outputs = [self.menu, self.start, *self.pane.outputs]
-        button.click(self._run, None, [status, self.view], **EVENT)
-        self.menu.select(self._choose, None, self.outputs, **EVENT)
+
+    def _add_controls(self) -> None:
+        self.question = inputs.view(elem_id="lesson-question")
+        self.fields["guess"] = gr.Radio(
+            label="Your guess", info="Choose before you run.", elem_id="lesson-guess"
+        )
+        for number in range(lessons.MOST_CONTROLS):
+            radio = gr.Radio(visible=False, elem_id=f"lesson-grid-{number}")
+            self.fields[f"grid{number}"] = radio
+        self.add_button("Run it", "run", True, elem_id="lesson-run")
+        next(reversed(self.buttons)).click(js=_SHOW_STATUS, **IN_THE_BROWSER)
+        with gr.Accordion("Hand in or share", open=False):
+            self.add_sharing()
 
     def warm_up(self) -> None:
         """Loads the models and takes the frozen answers, in steps that a click soon interrupts."""
-        self.lab.runs.advance(
-            [running.open_first_screen(self.lab, Priority.WARM_UP, method="average")]
-        )
+        first_screen = running.open_first_screen(self.lab, Priority.WARM_UP, method="average")
+        self.lab.runs.advance([first_screen])
 
-    def opened(self, visitor: Visitor, name: str | None, link: Link | None = None) -> Values:
-        if name:
-            pane = self.pane.opened(visitor, name, link)
-        else:
-            self.lab.clear(visitor, lesson_pane.TAB)
-            pane = {self.pane.row: gr.update(visible=False)}
-        return pane | {self.menu: self._menu(name), self.start: gr.update(visible=not name)}
-
-    def _choose(self, request: gr.Request, event: gr.EventData) -> Values:
-        try:
-            return self.opened(self.lab.visitor(request.session_hash), str(event.choice))
-        except Refusal as refusal:
-            return {self.menu: self._menu(None) + markup.refusal(refusal)}
-
-    def _menu(self, chosen: str | None) -> str:
-        titles = {"": "Start"}
-        titles |= {
-            name: f"{n}. {self.lessons[name].title}" for n, name in enumerate(self.lessons, 1)
+    def draw(self, session: LearnSession, screen: Screen) -> Drawing:
+        lesson, status = session.lesson, status_view.status(self.lab, session.shown)
+        drawing: Drawing = {
+            self.menu: self._menu(session.form.lesson),
+            self.start: {"visible": lesson is None},
+            self.row: {"visible": lesson is not None},
         }
+        if lesson:
+            return drawing | self._draw_lesson(session, lesson, screen, status)
+        runs = status_view.runs(session.shown, screen, self.tab, first_screen_view.run, self.tab)
+        status = refusal_of(session) + status
+        return drawing | {self.first_status: status, self.first_view: runs or self._doodles}
+
+    def _draw_lesson(
+        self, session: LearnSession, lesson: Lesson, screen: Screen, status: str
+    ) -> Drawing:
+        form, shown, pack = session.form, session.shown, self.lab.pack(session.run_settings().pack)
+        runs = status_view.runs(
+            shown,
+            screen,
+            self.tab,
+            lambda seen, _: lesson_view.results(lesson, pack, seen),
+            lesson.name,
+        ) or screen.cached(
+            "before", session.inputs(), lambda: lesson_view.before(lesson, session.pick(), pack)
+        )
+        outcome = explanation = ""
+        if (verdicts := session.verdicts) is not None and shown:
+            is_exercise = bool(shown.link.pick)
+            outcome = lesson_view.outcome(lesson, session.guessed, is_exercise, verdicts)
+            explanation = lesson_view.explanation(lesson, verdicts, is_exercise)
+        style = form.style if form.style in self._classes else self._classes[0]
+        styles = screen.cached("styles", style, lambda: lesson_view.styles(self._classes, style))
+        return {
+            **self.draw_sharing(session, screen),
+            **self._draw_grid(lesson, form.has_exercise),
+            self.fields["guess"]: {"choices": [(guess, guess) for guess in lesson.guesses]},
+            self.question: lesson_view.question(lesson),
+            self.styles: styles if lesson.shows_styles else "",
+            self.status: refusal_of(session)
+            + status_view.staleness(session, "Run it")
+            + status
+            + outcome,
+            self.runs: runs,
+            self.explanation: explanation,
+        }
+
+    def _draw_grid(self, lesson: Lesson, is_visible: bool) -> Drawing:
+        radios = [self.fields[f"grid{number}"] for number in range(lessons.MOST_CONTROLS)]
+        drawing: Drawing = {radio: {"visible": False} for radio in radios}
+        for radio, (name, values) in zip(radios, lesson.grid.items(), strict=False):
+            texts = (markup.spoken(str(value)).removeprefix("sample:") for value in values)
+            meaning = "The sample to run on." if name == "data" else schema()[name]["description"]
+            drawing[radio] = {
+                "choices": [(text.replace(",", " + "), index) for index, text in enumerate(texts)],
+                "label": "Pictures" if name == "data" else label_of(name),
+                "info": meaning.partition(" Default:")[0],
+                "visible": is_visible,
+            }
+        return drawing
+
+    def _menu(self, chosen: str) -> str:
+        numbered = enumerate(self.lab.lessons.values(), 1)
+        titles = {"": "Start"} | {lesson.name: f"{n}. {lesson.title}" for n, lesson in numbered}
         buttons = (
-            f'<button class="pick" data-choice="{escape(name)}" '
-            f'aria-pressed="{str(name == (chosen or "")).lower()}">{escape(title)}</button>'
+            markup.button(title, [self.tab, "set", "lesson", name], is_pressed=name == chosen)
             for name, title in titles.items()
         )
         return f'<nav class="pills" aria-label="Lessons">{"".join(buttons)}</nav>'
-
-    def _doodles_by_class(self) -> str:
-        columns, classes = [], self.lab.pack(_PACK).classes
-        doodles = catalogue.named_target("sample:doodle", classes).pictures
-        for name in classes:
-            some = [picture for picture in doodles if picture.label == name][:3]
-            images = "".join(markup.thumbnail(p, 128, f"A doodle of a {name}") for p in some)
-            columns.append(f"<div><h3>{escape(name)}</h3>{images}</div>")
-        return markup.box("doodles", columns)
-
-    def _run(self, request: gr.Request) -> Iterator[tuple[str, Any]]:
-        lab = self.lab
-        visitor = lab.visitor(request.session_hash)
-        try:
-            stream = running.open_first_screen(lab, lab.priority(visitor))
-        except Refusal as refusal:
-            yield markup.refusal(refusal), gr.skip()
-            return
-        lab.runs.advance(lab.begin(visitor, TAB, [stream]))
-        yield from watch(lab, visitor, TAB, _draw, TAB)
-
-
-def _draw(seen: list[Seen], has_ended: bool) -> str:
-    result, steps = seen[0].result, seen[0].steps
-    plot = stream_view.plotted(result, stream_view.figures(result, {"accuracy": plots.accuracy}))
-    left = markup.box(
-        "half",
-        [
-            stream_view.headline(result),
-            *plot,
-            *(markup.note(n, "warning") for n in result.warnings if n == ON_THE_CPU),
-        ],
-    )
-    if not has_ended:
-        latest = stream_view.pairs(steps[-1:])
-        right = [
-            stream_view.gallery(
-                "Its latest answers; a crossed-out one is what it said before", latest
-            )
-        ]
-        return markup.box("halves", [left, markup.box("half", right)])
-    fixed = [pair for pair in stream_view.pairs(steps) if pair[1].is_fixed]
-    broken = sum(prediction.is_broken for prediction in result.predictions)
-    title = f"It spoiled {markup.counted(broken, 'answer')} and fixed {len(fixed)}, such as these"
-    invitation = """<div class="invitation"><b>Now try your own.</b>
-        <button class="pick" data-choice="draw">Draw something</button>
-        <button class="pick" data-choice="upload">Upload a picture</button>
-        <button class="pick" data-choice="folder">Upload a folder</button></div>"""
-    right = [stream_view.gallery(title, fixed[:12]), invitation]
-    return markup.box("halves", [left, markup.box("half", right)])

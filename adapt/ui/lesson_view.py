@@ -50,8 +50,7 @@ def before(lesson: Lesson, pick: Pick, pack: Pack) -> str:
 def styles(classes: tuple[str, ...], chosen: str) -> str:
     """One class in every style."""
     buttons = (
-        f'<button class="pick" data-choice="{escape(name)}" '
-        f'aria-pressed="{str(name == chosen).lower()}">{escape(spoken(name))}</button>'
+        markup.button(spoken(name), ["learn", "set", "style", name], is_pressed=name == chosen)
         for name in classes
     )
 
@@ -99,8 +98,12 @@ def _outcomes(runs: Runs, pack: Pack) -> str:
     columns = [stream_view.pairs(seen.steps)[:count] for seen in runs.values()]
     kinds: dict[str, Callable[[stream_view.Pair], bool]] = {
         "Fixed": lambda pair: pair[1].is_fixed,
-        "Unchanged": lambda pair: not (pair[1].is_fixed or pair[1].is_broken),
         "Broken": lambda pair: pair[1].is_broken,
+        "Changed, still wrong": lambda pair: (
+            pair[1].prediction != pair[1].frozen_prediction
+            and not (pair[1].is_fixed or pair[1].is_broken)
+        ),
+        "Unchanged": lambda pair: pair[1].prediction == pair[1].frozen_prediction,
     }
     heads = "".join(f'<th scope="col">{escape(name)}</th>' for name in runs)
     rows = [f"<tr><td></td><th>such as</th>{heads}</tr>"]
@@ -152,24 +155,32 @@ def results(lesson: Lesson, pack: Pack, seen: Sequence[Seen]) -> str:
     return box("plots", [part for view in lesson.views for part in _shown(view, runs, pack)])
 
 
-def outcome(lesson: Lesson, guess: str | None, is_exercise: bool) -> str:
+def outcome(
+    lesson: Lesson, guess: str | None, is_exercise: bool, verdicts: Sequence[Verdict]
+) -> str:
     if is_exercise:
-        return note(
-            "You changed the settings, so this run may differ from the lesson's own.", "saved"
-        )
+        return note("This run has your own settings. See below which claims still hold.", "saved")
+    if not all(verdict.holds for verdict in verdicts):
+        return note("This run did not go as the lesson expects. See the claims below.", "warning")
     said = (
         "You guessed right" if guess == lesson.answer else f"You guessed “{guess}”. The answer is"
     )
     return note(f"{said}: “{lesson.answer}”. The reasons are under the plots.", "saved")
 
 
-def explanation(lesson: Lesson, verdicts: Sequence[Verdict]) -> str:
+def explanation(lesson: Lesson, verdicts: Sequence[Verdict], is_exercise: bool) -> str:
+    """The lesson's reasons are for its own run, and only if that bears out every claim."""
     claims = "".join(
-        f'<li><span class="{"right" if v.holds else "wrong"}">{"✓" if v.holds else "✗"}</span> '
-        f"{escape(v.text)} <b>{'Here' if v.holds else 'Not in this run'}: {v.figures}.</b></li>"
+        f'<li><span class="right">✓</span> {escape(v.text)} <b>Here: {v.figures}.</b></li>'
+        if v.holds
+        else f'<li><span class="wrong">✗ Not so in this run:</span> “{escape(v.text)}” '
+        f"<b>Here: {v.figures}.</b></li>"
         for v in verdicts
     )
-    parts = [f"<h3>Why</h3><ul>{claims}</ul>", _paragraphs(lesson.explanation)]
+    if is_exercise or not all(verdict.holds for verdict in verdicts):
+        parts = [f"<h3>The lesson's claims, on this run</h3><ul>{claims}</ul>"]
+    else:
+        parts = [f"<h3>Why</h3><ul>{claims}</ul>", _paragraphs(lesson.explanation)]
     if lesson.exercise:
         parts.append(f"<p><b>Your turn.</b> {escape(lesson.exercise)}</p>")
     return box("lesson-text explanation", parts)

@@ -1,7 +1,8 @@
 """Small pieces of HTML. Pictures are inlined, so no visitor's picture gets an address."""
 
 import base64
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from html import escape
 
 from PIL import Image
@@ -34,17 +35,28 @@ def note(text: str, kind: str = "hint") -> str:
     return f'<p class="{kind}"{role}>{escape(text)}</p>'
 
 
-def refusal(error: Exception) -> str:
-    return note(str(error), "refusal")
+def refusal(text: str) -> str:
+    return note(text, "refusal") if text else ""
+
+
+def action(*actions: Sequence[object], once: bool = False) -> str:
+    """An attribute by which a click does these, each [tab, action, ...]. See wire.js."""
+    return f'data-do="{escape(json.dumps(actions))}"{" data-once" * once}'
+
+
+def button(text: str, *actions: Sequence[object], is_pressed: bool | None = None) -> str:
+    pressed = "" if is_pressed is None else f' aria-pressed="{str(is_pressed).lower()}"'
+    return f'<button class="pick" {action(*actions)}{pressed}>{escape(text)}</button>'
+
+
+def progress(text: str, done: float | None = None, total: float = 1) -> str:
+    value = "" if done is None else f' value="{done}" max="{total}"'
+    bar = f'<progress{value} aria-label="Progress"></progress>'
+    return f'<div class="run-status" role="status">{bar}<span>{escape(text)}</span></div>'
 
 
 def box(kind: str, parts: Iterable[str]) -> str:
     return f'<div class="{kind}">{"".join(parts)}</div>'
-
-
-def download(name: str, data: bytes, text: str) -> str:
-    uri = data_uri(data, "application/octet-stream")
-    return f'<a class="pick" download="{escape(name)}" href="{uri}">{escape(text)}</a>'
 
 
 def as_plain_markdown(text: str) -> str:

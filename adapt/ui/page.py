@@ -1,22 +1,24 @@
 """The whole page, and its one public endpoint."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
 import gradio as gr
+from gradio.utils import get_upload_folder
 
 from adapt import limits
-from adapt.errors import Refusal
-from adapt.links import Link, read_link
 from adapt.serving.lab import KEEP_SECONDS, Lab
+from adapt.serving.visitors import Visitors
 from adapt.settings import Settings
-from adapt.ui import class_tab, folder_tab, image_tab, inputs, learn_tab, markup
-from adapt.ui.controls import EVENT
+from adapt.ui import inputs, markup
+from adapt.ui.class_tab import ClassTab
 from adapt.ui.endpoint import add_endpoint
+from adapt.ui.folder_tab import FolderTab
 from adapt.ui.guard import GuardedBlocks
+from adapt.ui.image_tab import ImageTab
+from adapt.ui.learn_tab import LearnTab
+from adapt.ui.wire import Wire
 
 _SWEEP_SECONDS = 300
 _FOOTER = (
@@ -28,7 +30,8 @@ _FOOTER = (
 
 class Page:
     def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+        self.lab, self.visitors = lab, Visitors(lab)
+        lab.upload_folder = Path(get_upload_folder())
         with GuardedBlocks(
             title="Shift Lab",
             analytics_enabled=False,
@@ -36,61 +39,21 @@ class Page:
             delete_cache=(_SWEEP_SECONDS, KEEP_SECONDS),
         ) as self.blocks:
             inputs.view("<h1>Shift Lab</h1>", elem_id="title")
-            self.notice = inputs.view(elem_id="link-notice")
-            # A room's secret stays out of the address, which the projector shows. It is made
-            # outside the tabs, which do not exist in the browser until they are opened.
-            secret = gr.BrowserState("", storage_key="shift-lab-room")
-            with gr.Tabs(elem_id="tabs") as self.tabs:
-                with gr.Tab("Learn", id=learn_tab.TAB):
-                    self.learn = learn_tab.LearnTab(lab)
-                with gr.Tab("One image", id=image_tab.TAB):
-                    self.image = image_tab.ImageTab(lab)
-                with gr.Tab("A folder", id=folder_tab.TAB):
-                    self.folder = folder_tab.FolderTab(lab)
-                with gr.Tab("Class", id=class_tab.TAB):
-                    self.room = class_tab.ClassTab(lab, secret)
+            notice = inputs.view(elem_id="link-notice")
+            with gr.Tabs(elem_id="tabs") as menu:
+                with gr.Tab("Learn", id="learn"):
+                    self.learn = LearnTab(lab)
+                with gr.Tab("One image", id="image"):
+                    self.image = ImageTab(lab)
+                with gr.Tab("A folder", id="folder"):
+                    folder = FolderTab(lab)
+                with gr.Tab("Class", id="class"):
+                    room = ClassTab(lab)
             inputs.view(markup.note(_FOOTER, "hint small-print"))
-
-            self.learn.view.select(self._invite, None, [self.tabs, self.image.input_tabs], **EVENT)
-            restored = {self.notice, self.tabs, self.image.controls.dial}
-            restored |= {*self.learn.outputs, *self.folder.outputs, *self.room.outputs}
-            restored |= self.image.controls.components | self.folder.controls.components
-            loaded = self.blocks.load(self._open, None, restored, **EVENT)
-            self.image.open_on(loaded.then)
-            self.blocks.load(self.room.resume, secret, self.room.outputs, **EVENT)
-            self.blocks.unload(self._leave)
-
+            tabs = [self.learn, self.image, folder, room]
+            self.wire = Wire(self.visitors, menu, notice, {tab.tab: tab for tab in tabs})  # type: ignore[misc]
             add_endpoint(lab)
         self.blocks.queue(default_concurrency_limit=None, max_size=500)
-
-    def _invite(self, event: gr.EventData) -> tuple[Any, Any]:
-        if event.choice == "folder":
-            return gr.Tabs(selected=folder_tab.TAB), gr.skip()
-        way = "draw" if event.choice == "draw" else "upload"
-        return gr.Tabs(selected=image_tab.TAB), gr.Tabs(selected=way)
-
-    def _open(self, request: gr.Request) -> Iterator[dict[Any, Any]]:
-        visitor = self.lab.visitor(request.session_hash)
-        try:
-            link: Link | None = read_link(urlencode(dict(request.query_params)))
-            if link:
-                yield {self.tabs: gr.Tabs(selected=link.tab)}
-            if link and link.tab == image_tab.TAB:
-                yield self.image.restored(link, visitor)
-            if link and link.tab == learn_tab.TAB:
-                yield self.learn.opened(visitor, link.lesson, link)
-            if link and link.tab == class_tab.TAB and link.room:
-                yield self.room.restored(link)
-            is_for_folder = link and link.tab == folder_tab.TAB
-            yield from self.folder.opened(link if is_for_folder else None, visitor)
-        except Refusal as refusal:
-            yield {self.notice: markup.refusal(refusal)}
-            yield from self.folder.opened(None, visitor)
-
-    def _leave(self, request: gr.Request) -> None:
-        """Gradio would keep all that the page last showed, its pictures included, for good."""
-        self.lab.leave(request.session_hash)
-        self.blocks.state_holder.session_data.pop(str(request.session_hash), None)
 
     def launch(
         self, host: str | None = None, port: int | None = None, password: str | None = None
@@ -108,6 +71,7 @@ class Page:
             prevent_thread_lock=True,
             theme=_theme(),
             css=(Path(__file__).parent / "page.css").read_text("utf-8"),
+            head=f"<script>{inputs.script('wire')}</script>",
             footer_links=["api"],
             run_history=False,
             ssr_mode=False,

@@ -2,7 +2,6 @@
 
 import ipaddress
 import socket
-from collections.abc import Mapping
 from html import escape
 from urllib.parse import urlsplit
 
@@ -13,6 +12,7 @@ from adapt.data import catalogue
 from adapt.links import Link
 from adapt.serving.lab import Lab
 from adapt.serving.rooms import Room
+from adapt.serving.sessions.room import RoomSession
 from adapt.settings import Settings
 from adapt.ui import markup
 from adapt.ui.markup import box, counted, note, spoken
@@ -25,9 +25,9 @@ WAITING = note(
 _LOCAL = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
-def address(headers: Mapping[str, str], listening_on: str) -> str | None:
+def address(page: str, listening_on: str) -> str | None:
     """Where a phone finds this server, or None if it cannot."""
-    seen = urlsplit(headers.get("referer") or headers.get("origin") or "")
+    seen = urlsplit(page)
     if seen.hostname and seen.hostname not in _LOCAL:
         return f"{seen.scheme}://{seen.netloc}{seen.path or '/'}"
     if listening_on != "0.0.0.0":
@@ -62,12 +62,33 @@ def count(room: Room) -> str:
     return f'<p role="status"><b>{text}</b> The room closes in {room.minutes_left} min.</p>'
 
 
+def question(room: Room) -> str:
+    text = f"Closing deletes the room and its {counted(len(room.pool), 'drawing')}."
+    answers = {"Keep it open": "keep_open", "Delete and close": "close_room"}
+    buttons = (markup.button(words, ["class", action]) for words, action in answers.items())
+    return note(text, "warning") + box("pills", buttons)
+
+
+def receipt(session: RoomSession) -> str:
+    """What a student is told."""
+    if session.was_turned_out:
+        text = "The room has closed, and its drawings are deleted. For another, type its code."
+        return note(text, "refusal")
+    if session.refusal or not session.sent:
+        return markup.refusal(session.refusal)
+    label, count = session.sent
+    return note(
+        f"Sent your {spoken(label)}: {count} so far. Clear the pad to draw another.", "saved"
+    )
+
+
 def pool(room: Room) -> str:
     shown = [(digest, p) for digest, p in list(room.pool.items()) if digest in room.previewed]
     if not shown:
         return note("No drawing has come yet.", "placeholder")
     cards = (
-        f'<button class="card" data-choice="{digest}" '
+        f'<button class="card" '
+        f"{markup.action(['class', 'prune', digest, digest not in room.pruned], once=True)} "
         f'aria-pressed="{str(digest in room.pruned).lower()}">'
         f"{markup.thumbnail(p, 96, f'Leave out this drawing of a {p.label}')}"
         f"{escape(spoken(p.label or ''))}</button>"

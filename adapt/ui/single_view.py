@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from adapt import plots
+from adapt.data.picture import Picture
 from adapt.models.puzzles import TURNS, Puzzle
-from adapt.single import Answer, Guess, SingleRun
+from adapt.single import Answer, Snapshot
 from adapt.ui import diagram, markup
 from adapt.ui.markup import box, counted, listed, note, spoken
 
@@ -54,13 +55,13 @@ def _on_picture(image: Image.Image, kind: str, parts: Sequence[str]) -> str:
 
 
 def puzzles(
-    image: Image.Image,
-    permutations: Sequence[Puzzle],
-    posed: Sequence[int],
-    chosen: int | None,
+    picture: Picture, size: int, permutations: Sequence[Puzzle], single: Snapshot | None
 ) -> str:
+    posed = single.posed if single else []
+    chosen = single.guess.puzzle if single and single.guess else None
     buttons = (
-        f'<button data-choice="{index}" aria-label="Puzzle {index + 1}" '
+        f"<button {markup.action(['image', 'choose_puzzle', index])} "
+        f'aria-label="Puzzle {index + 1}" '
         f'aria-pressed="{str(index == chosen).lower()}" class="{"posed" * (index in posed)}">'
         f"{_tiles(order)}<small>{index + 1}</small></button>"
         for index, order in enumerate(permutations)
@@ -69,17 +70,20 @@ def puzzles(
     if 0 < len(posed) < len(permutations):
         text += f" This method practises the {len(posed)} with a bold number."
     is_turned = isinstance(permutations[0], int)
-    cut = _large(
-        0 if is_turned else _WHOLE, "As the network sees it" + ", cut 3×3" * (not is_turned)
-    )
-    return _on_picture(image, "puzzles", [cut, f"<div>{note(text)}{box('grid', buttons)}</div>"])
+    seen = f"{escape(picture.file.rpartition('/')[2])}, as the network sees it"
+    cut = _large(0 if is_turned else _WHOLE, seen + ", cut 3×3" * (not is_turned))
+    grid = f"<div>{note(text)}{box('grid', buttons)}</div>"
+    return _on_picture(picture.image(size), "puzzles", [cut, grid])
 
 
 def strip(image: Image.Image, permutations: Sequence[Puzzle]) -> str:
     return _on_picture(image, "puzzle-strip", [_tiles(puzzle) for puzzle in (0, *permutations)])
 
 
-def guess(image: Image.Image, permutations: Sequence[Puzzle], chosen: int, found: Guess) -> str:
+def guess(image: Image.Image, single: Snapshot | None) -> str:
+    if single is None or (found := single.guess) is None:
+        return ""
+    permutations, chosen = single.puzzles, found.puzzle
     parts = [_large(permutations[chosen], f"<b>Puzzle {chosen + 1}</b>")]
     for when, probabilities in (("Before", found.before), ("After", found.after)):
         if probabilities is None:
@@ -121,7 +125,7 @@ def _bars(classes: Sequence[str], answers: dict[str, Answer]) -> str:
     return f'<table class="bars">{"".join(rows)}</table>'
 
 
-def _verdict(single: SingleRun, classes: Sequence[str]) -> str:
+def _verdict(single: Snapshot, classes: Sequence[str]) -> str:
     before, after = single.frozen, single.adapted
     was, now = spoken(classes[before.choice]), spoken(classes[after.choice])
     sure, surer = before.probabilities[before.choice], after.probabilities[after.choice]
@@ -134,7 +138,7 @@ def _verdict(single: SingleRun, classes: Sequence[str]) -> str:
     return f"The answer did not change: still {now}, from {sure:.0%} to {surer:.0%} sure."
 
 
-def answers(image: Image.Image, single: SingleRun | None, classes: Sequence[str]) -> str:
+def answers(image: Image.Image, single: Snapshot | None, classes: Sequence[str]) -> str:
     choice = f"It can only choose among {listed(classes, 'and')}, whatever the picture shows."
     if single is None:
         return '<h2 class="verdict">Press Run to adapt to this picture.</h2>' + note(choice)
@@ -155,7 +159,7 @@ def answers(image: Image.Image, single: SingleRun | None, classes: Sequence[str]
     )
 
 
-def method(name: str, single: SingleRun | None, is_stepping: bool) -> str:
+def method(name: str, single: Snapshot | None, is_stepping: bool) -> str:
     """Its diagram, with the parts marked that the last click ran."""
     parts = diagram.parts(name)
     if single is None or not single.has_advanced:
@@ -169,7 +173,7 @@ def method(name: str, single: SingleRun | None, is_stepping: bool) -> str:
     return diagram.diagram(name, loop, f"{text}. Below is what it would answer if it stopped here.")
 
 
-def progress(single: SingleRun | None) -> str:
+def progress(single: Snapshot | None) -> str:
     if single is None or not (single.iterations and single.losses):
         return ""
     losses, solved = single.losses, single.solved

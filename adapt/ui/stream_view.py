@@ -1,14 +1,13 @@
 """A stream's run as HTML, while it goes on and when it has ended."""
 
-import io
-import zipfile
 from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from adapt import export, plots, race
+from adapt import plots, race
+from adapt.data.outputs import PREDICTIONS, RUN
 from adapt.data.picture import Picture
 from adapt.methods import METHODS
 from adapt.result import Prediction, Result
@@ -45,11 +44,6 @@ def headline(result: Result) -> str:
             number(f"{result.accuracy:.0%}", "right after adapting", "after"),
         ]
     return box("headline", numbers)
-
-
-def progress(text: str, done: float = 0, total: float = 1) -> str:
-    bar = f'<progress value="{done}" max="{total}" aria-label="Progress"></progress>'
-    return f'<div class="run-status" role="status">{bar}<span>{escape(text)}</span></div>'
 
 
 def gradient_caption(result: Result) -> str:
@@ -174,15 +168,15 @@ def _changes(result: Result, steps: Sequence[Step]) -> list[str]:
     return parts
 
 
-def _downloads(result: Result, pngs: dict[str, bytes]) -> str:
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as figures_zip:
-        for name, png in pngs.items():
-            figures_zip.writestr(f"{name}.png", png)
-    files = export.tables(result) | {"figures.zip": archive.getvalue()}
-    titles = ("Predictions (CSV)", "The run (JSON)", "Figures (zip)")
+def _downloads(tab: str) -> str:
+    titles = {
+        PREDICTIONS: "Predictions (CSV)",
+        RUN: "The run (JSON)",
+        "figures.zip": "Figures (zip)",
+    }
     links = (
-        markup.download(*file, title) for file, title in zip(files.items(), titles, strict=True)
+        f'<a class="pick" href="#" {markup.action([tab, "download", name], once=True)}>{title}</a>'
+        for name, title in titles.items()
     )
     return box("downloads", links)
 
@@ -191,27 +185,41 @@ def race_plot(figure: Figure, results: Mapping[str, Result], caption: str = "") 
     return markup.plot(plots.render(figure), f"Plot of a race of {markup.listed(results)}", caption)
 
 
-def _race(own: Sequence[Result], kept: Sequence[Result]) -> list[str]:
-    rivals = [other for other in kept if race.share_a_stream(own[0], other)]
+def _race(own: Sequence[Result], kept: Result | None) -> list[str]:
     parts = []
-    if len(results := race.named([*own, *rivals])) > 1:
+    if len(results := race.in_a_race([*own, *filter(None, [kept])])) > 1:
         caption = "; ".join(
             f"{name}: {result.accuracy:.0%}" if result.accuracy is not None else name
             for name, result in results.items()
         )
         caption += f". The rest of this page is about {next(iter(results))}."
         parts.append(race_plot(race.figure(results), results, caption))
-    if len(rivals) < len(kept):
+    for other in (other for other in own if not race.share_a_stream(own[0], other)):
+        about = f"{other.method} on {other.data or 'other pictures'}"
+        parts.append(f"<div><h3>Saved with it: {escape(about)}</h3>{headline(other)}</div>")
+    if kept and not race.share_a_stream(own[0], kept):
         text = "The run that you kept met other pictures, or another order, so it is not in a race."
         parts.append(note(text, "warning"))
     return parts
 
 
-def details(seen: Sequence[Seen], has_ended: bool, kept: Sequence[Result] = ()) -> str:
+def _described(result: Result) -> str:
+    """A result names its inputs, since the controls may have moved on."""
+    changes = result.settings.changes()
+    unsaid = ("method", "pack", "sources", "joins", "labels", "device", "precision")
+    more = "".join(f", {spoken(k)} {v}" for k, v in changes.items() if k not in unsaid)
+    pictures = result.data or counted(result.total, "picture") + " of your own"
+    return (
+        f"{result.method} from {markup.listed(result.sources)} ({result.pack}) on {pictures}{more}."
+    )
+
+
+def details(seen: Sequence[Seen], has_ended: bool, tab: str, kept: Result | None = None) -> str:
     """Of the first run, beside its race with the others."""
     result, steps = seen[0].result, seen[0].steps
     pngs = figures(result, plots.live(result) | (plots.final(result) if has_ended else {}))
-    parts = [box("summary", [headline(result), _downloads(result, pngs) if has_ended else ""])]
+    parts = [box("summary", [headline(result), _downloads(tab) if has_ended else ""])]
+    parts.append(note(_described(result)))
     parts += [note(warning, "warning") for warning in result.warnings]
     if joins := result.settings.joins:
         late = (f"{name} after batch {batch}" for name, batch in joins)
