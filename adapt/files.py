@@ -4,6 +4,13 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from adapt.errors import Refusal
+
+
+def check_is_free(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise Refusal(f"{out} already exists, and nothing is overwritten: choose another --out.")
+
 
 def write_whole(path: Path, data: bytes) -> None:
     write_together({path: data})

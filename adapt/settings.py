@@ -10,9 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator
 from pydantic.dataclasses import dataclass
 
-from adapt.errors import Refusal
+from adapt.errors import Refusal, validating
 from adapt.limits import Limit
-from adapt.validation import validating
 
 UPPER_LIMITS = {
     "batch_size": Limit("batch_size", 128),
@@ -20,6 +19,8 @@ UPPER_LIMITS = {
     "scrambles": Limit("scrambles", 256),
     "rate": Limit("rate", 1),
 }
+
+MACHINE = ("device", "precision", "cuda_graphs")  # how to compute, and not what
 
 Text = Annotated[str, Field(max_length=1000)]
 PathText = Annotated[
@@ -37,6 +38,12 @@ class Settings:
         None, "How to adapt. Default: geos-plus for one picture, tepla-plus for more."
     )
     pack: PathText = setting("pacs-resnet18", "A bundled pack, a folder, or OWNER/REPO on the Hub.")
+    model: tuple[PathText, ...] = setting(
+        (), "A timm model, as OWNER/REPO or a folder, in place of the pack; may be repeated."
+    )
+    classes: tuple[Text, ...] = setting(
+        (), "The only classes that stock models may answer with, or 'folders' for the set's own."
+    )
     sources: tuple[Text, ...] | None = setting(
         None, "The training domains to use. Default: all but the target's own."
     )
@@ -84,7 +91,12 @@ class Settings:
     )
     cuda_graphs: bool = setting(False, "Replay steps as CUDA graphs (experimental).")
 
-    @field_validator("sources", mode="before")
+    @field_validator("model", mode="before")
+    @classmethod
+    def _list_models(cls, written: Any) -> Any:
+        return [written] if isinstance(written, str | Path) else written
+
+    @field_validator("sources", "classes", mode="before")
     @classmethod
     def _split_sources(cls, written: Any) -> Any:
         return items(written) if isinstance(written, str) else written

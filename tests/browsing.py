@@ -13,13 +13,13 @@ expect.set_options(timeout=45_000)
 
 @pytest.fixture(scope="session")
 def server(small_pack):
-    from adapt.serving.lab import Lab
+    from adapt.serving.service import Service
     from adapt.ui.page import Page
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    app = Page(Lab([small_pack]))
+    app = Page(Service([small_pack]))
     app.address = app.launch(port=port)
     yield app
     app.blocks.close()

@@ -40,6 +40,24 @@ def small_pack(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def make_model(tmp_path_factory):
+    """make_model(architecture, **preprocessing): a small untrained timm model's folder."""
+
+    def make(architecture="test_resnet", names="abcde", seed=0, **preprocessing):
+        import timm
+
+        torch.manual_seed(seed)
+        model = timm.create_model(architecture, num_classes=len(names))
+        model.pretrained_cfg |= preprocessing
+        folder = tmp_path_factory.mktemp("models") / architecture
+        config = {"label_names": list(names)}
+        timm.models.save_for_hf(model, folder, model_config=config, safe_serialization=True)
+        return str(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def sources(pack):
     return [load_model(pack, "sources", name, Backend()) for name in ("photo", "sketch")]
 

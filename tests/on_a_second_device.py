@@ -7,22 +7,25 @@ from pathlib import Path
 import pytest
 import torch
 from simulated_device import Simulated
+from torch import nn
 
 import adapt
 from adapt import backend
 from adapt.data.catalogue import named_target
+from adapt.engine.single import SingleRun
 from adapt.methods import METHODS
 from adapt.models.pack import open_pack
 from adapt.settings import Settings
-from adapt.single import SingleRun
-from adapt.training import command, loop
+from adapt.training import loop
+from adapt.training import train as training
+from adapt.training.export import export
 from adapt.training.options import Options
 
-backend.choose = command.choose = lambda *_: backend.Backend("sim")
+backend.choose = training.choose = lambda *_: backend.Backend("sim")
 
 
 def train(data, out, **options):
-    return command.train(str(data), out, Options(**options), Settings())
+    return training.train(str(data), out, Options(**options), Settings())
 
 
 def training_and_resuming(data, out):
@@ -49,7 +52,7 @@ def training_and_resuming(data, out):
 def every_method(pack, jigen):
     for name, method in METHODS.items():
         stream = {"limit": 17, "batch_size": 8, "sources": "photo,sketch", "joins": "photo=1"}
-        settings = stream if method.kind == "sources" else {"limit": 2}
+        settings = stream if method.is_stream else {"limit": 2}
         settings |= {"method": name, "pack": jigen if name == "jigen-os" else pack}
         settings |= {} if method.ignores("iterations") else {"iterations": 1}
         run = adapt.start("sample:emoji", **settings)
@@ -65,7 +68,31 @@ def every_method(pack, jigen):
     single.guess(0)
 
 
+def any_module(out):
+    module = nn.Sequential(
+        nn.Conv2d(3, 8, 3, 4, 1), nn.BatchNorm2d(8), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    )
+    module = module.extend([nn.Linear(8, 5)]).to("sim")
+    for name, method in METHODS.items():
+        if method.is_stream and not method.uses_labels:
+            adapter = adapt.wrap(module, name)
+            adapter(torch.rand(8, 3, 64, 64))
+            adapter.save(out / "wrapped")
+            assert (
+                adapt.load(out / "wrapped", module)(torch.rand(8, 3, 64, 64)).device.type == "sim"
+            )
+
+
+def a_stock_model(location, out):
+    run = adapt.start("sample:emoji", model=location, classes="a,c", limit=16, batch_size=8)
+    assert run.finish().device == "sim"
+    run.save(out / "state")
+    export(adapt.start("sample:emoji", resume=out / "state", limit=16), out / "exported")
+
+
 with Simulated(), tempfile.TemporaryDirectory() as folder:
     with pytest.raises(RuntimeError, match="two devices"):
         torch.ones(2).to("sim") + torch.ones(2)
+    any_module(Path(folder))
+    a_stock_model(sys.argv[3], Path(folder))
     every_method(sys.argv[1], training_and_resuming(sys.argv[2], Path(folder)))

@@ -125,10 +125,10 @@ def graphed(request, monkeypatch):
 
 def answers(pack, backend, name, batches, **settings):
     method = METHODS[name]
-    model = load_model(pack, method.kind, "all" if method.kind == "ges" else "sketch", backend)
+    model = load_model(pack, method.family, "all" if not method.is_stream else "sketch", backend)
     models = (
         [model]
-        if method.kind == "ges"
+        if not method.is_stream
         else [model, load_model(pack, "sources", "cartoon", backend)]
     )
     state = method.start(models, Settings(method=name, rate=method.rate, **settings))
@@ -169,7 +169,7 @@ def test_graphed_work_never_reads_its_tensors_or_leaves_the_device(pack, name, m
         return calls[-1] | ({"trust": torch.ones(())} if "trust" in calls[-1] else {})
 
     monkeypatch.setattr(graphs, "call", call)
-    model = load_model(pack, method.kind, "all" if method.kind == "ges" else "photo", backend)
+    model = load_model(pack, method.family, "all" if not method.is_stream else "photo", backend)
     state = method.start([model], Settings(method=name, rate=1e-3, iterations=1))
     assert method.step(state, torch.empty(2, 3, 96, 96, device="meta")).probabilities.shape == (
         2,

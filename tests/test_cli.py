@@ -9,9 +9,9 @@ from PIL import Image
 
 from adapt.backend import Backend, winograd
 from adapt.cli import main
-from adapt.experiments import calibration, cells, streams, tables
-from adapt.experiments.cells import Mark
-from adapt.result import Prediction
+from adapt.evaluation.result import Prediction
+from adapt.experiments import calibration, run_cache, streams, tables
+from adapt.experiments.run_cache import Mark
 
 ROOT = Path(__file__).parent.parent
 
@@ -106,7 +106,7 @@ def test_bench_accuracy_resumes(bench, monkeypatch):
     table = bench("accuracy", "--methods", "average,tepla-plus.no-gate")
     assert table.startswith("| method | cartoon | moon | mean | held-out 4/5 | predictions |")
     assert table.strip().endswith("| 12 |")
-    monkeypatch.setattr(cells, "Run", lambda *_: pytest.fail("it ran again"))
+    monkeypatch.setattr(run_cache, "Run", lambda *_: pytest.fail("it ran again"))
     assert bench("accuracy", "--methods", "average,tepla-plus.no-gate") == table
     with pytest.raises(pytest.fail.Exception):
         bench("accuracy", "--methods", "average", "--seed", "1")
@@ -172,7 +172,7 @@ def test_calibration_error_does_not_let_bins_cancel(bench):
 
 def test_the_doctor_needs_no_gradio_and_notices_a_wrong_path(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "gradio", None)
-    monkeypatch.setattr("adapt.doctor._METHODS", {"tepla": 8})
+    monkeypatch.setattr("adapt.cli.doctor._METHODS", {"tepla": 8})
     monkeypatch.setattr("adapt.backend.choose", lambda *_: Backend(winograd=True))
     assert main(["doctor"]) == 0
     said = capsys.readouterr().out

@@ -74,8 +74,10 @@ def test_the_operator_chooses_the_device_and_the_precision(client):
 
 @pytest.mark.parametrize("is_queued", [True, False])
 def test_a_run_stops_when_its_client_has_gone(server, client, monkeypatch, is_queued):
-    opened, real = [], server.lab.runs.open
-    monkeypatch.setattr(server.lab.runs, "open", lambda *a: opened.append(real(*a)) or opened[-1])
+    opened, real = [], server.service.runs.open
+    monkeypatch.setattr(
+        server.service.runs, "open", lambda *a: opened.append(real(*a)) or opened[-1]
+    )
     path, slow = upload(client, HORSE), {"method": "geos", "iterations": 50, "scrambles": 256}
     with pytest.raises(httpx2.ReadTimeout):
         if is_queued:

@@ -7,13 +7,13 @@ from torch.testing import assert_close
 import adapt
 from adapt.data.catalogue import SAMPLES
 from adapt.data.target import read_target
+from adapt.engine.single import SingleRun
 from adapt.experiments import reference
 from adapt.methods import geos, geos_plus
 from adapt.models import augment, jigsaw, norms
-from adapt.models.networks import ges_scores, puzzle_scores
+from adapt.models.networks import ges_logits, puzzle_logits
 from adapt.models.pack import open_pack
 from adapt.settings import Settings
-from adapt.single import SingleRun
 
 PICTURE = min((SAMPLES / "emoji" / "horse").iterdir())
 
@@ -69,8 +69,8 @@ def test_the_two_gradient_cuts(ges, emoji):
         pairs = zip(trained, gradients, strict=True)
         return {name.split(".")[0] for name, found in pairs if found is not None and found.any()}
 
-    assert reached(ges_scores(layers, emoji(2))) == {"backbone", "classifier"}
-    assert reached(puzzle_scores(layers, layers.backbone(emoji(2)))[0]) == {"aux", "puzzle"}
+    assert reached(ges_logits(layers, emoji(2))) == {"backbone", "classifier"}
+    assert reached(puzzle_logits(layers, layers.backbone(emoji(2)))[0]) == {"aux", "puzzle"}
 
 
 def test_scrambles_put_the_named_tile_at_each_position(ges):

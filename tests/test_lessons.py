@@ -10,8 +10,9 @@ import pytest
 import adapt
 from adapt import Refusal
 from adapt.cli import main
-from adapt.serving.lab import Lab
-from adapt.teaching import lessons, running
+from adapt.serving import lesson_runs
+from adapt.serving.service import Service
+from adapt.teaching import lessons
 
 ROOT = Path(__file__).parent.parent
 MANUAL = (ROOT / "docs" / "teaching.md").read_text()
@@ -19,9 +20,11 @@ MANUAL = (ROOT / "docs" / "teaching.md").read_text()
 
 @pytest.mark.parametrize("name", lessons.read_lessons())
 def test_a_lesson_teaches_what_is_true(name):
-    lab, lesson = Lab(), lessons.read_lessons()[name]
-    results = running.finish(lab, running.open_lesson(lab, lesson, lesson.picks()[0]))
-    assert [verdict for verdict in running.verdicts(lesson, results) if not verdict.holds] == []
+    service, lesson = Service(), lessons.read_lessons()[name]
+    results = lesson_runs.finish(
+        service, lesson_runs.open_lesson(service, lesson, lesson.picks()[0])
+    )
+    assert [verdict for verdict in lesson_runs.verdicts(lesson, results) if not verdict.holds] == []
     assert min(len(run.steps[0].practice or run.steps) for run in results) >= 12
 
 
@@ -46,8 +49,8 @@ def test_a_lecturers_own_lesson_is_checked_and_prepared(own_lesson, capsys):
     assert main(["lessons", "check", "7-own", "--seeds", "2"]) == 1
     assert "FAILS" in capsys.readouterr().out
     assert main(["lessons", "prepare", "7-own"]) == 0
-    lab, lesson = Lab(), lessons.read_lessons()["7-own"]
-    streams = [s for pick in lesson.picks() for s in running.open_lesson(lab, lesson, pick)]
+    service, lesson = Service(), lessons.read_lessons()["7-own"]
+    streams = [s for pick in lesson.picks() for s in lesson_runs.open_lesson(service, lesson, pick)]
     assert [stream.work.is_replay for stream in streams] == [True] * 4
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import adapt
 from adapt import Refusal
 from adapt.data.catalogue import named_target
-from adapt.feature_map import places
+from adapt.evaluation.feature_map import places
 from adapt.methods import METHODS, decision, geos_plus, lame, shot, t3a
 from adapt.models import norms
 from adapt.models.networks import source_features
@@ -90,7 +90,7 @@ def test_decision_descends_its_one_joint_loss(sources, emoji):
     attempts = [learner.attempt(images, norms.Batch()) for learner in state.ensemble.learners]
     blend = torch.zeros(2, requires_grad=True)
     shares = blend.sigmoid() / blend.sigmoid().sum()
-    scores = shares[0] * attempts[0].scores + shares[1] * attempts[1].scores
+    scores = shares[0] * attempts[0].logits + shares[1] * attempts[1].logits
     labels = decision.step(decision.start(sources, settings), images).pseudo_labels
     parameters = [blend, attempts[1].parameters[0]]
     gradients = torch.autograd.grad(shot.loss(scores, labels), parameters)
@@ -102,7 +102,7 @@ def test_decision_descends_its_one_joint_loss(sources, emoji):
     torch.testing.assert_close([state.blend["blend"], learner.own[learner.names[0]]], expected)
 
 
-@pytest.mark.parametrize("name", [n for n, m in METHODS.items() if m.kind == "sources"])
+@pytest.mark.parametrize("name", [n for n, m in METHODS.items() if m.is_stream])
 def test_a_source_can_join_any_stream_method(small_pack, name):
     settings = {"method": name, "sources": "photo,sketch", "limit": 5, "batch_size": 2}
     result = adapt.classify("sample:emoji", pack=small_pack, joins="photo=1", **settings)
@@ -129,7 +129,7 @@ def test_the_map_is_a_fixed_projection_of_the_features(sources, emoji):
     ring = torch.stack([angles.sin(), angles.cos()], 1) / np.log(64)
     votes = (features @ rows.T + bias).softmax(1)[None].numpy()
     expected = features @ (rows.T @ ring) + bias @ ring
-    assert np.array(places(votes, "sources")) == pytest.approx(expected.numpy(), abs=1e-3)
+    assert np.array(places(votes, True)) == pytest.approx(expected.numpy(), abs=1e-3)
 
 
 @pytest.mark.parametrize("shift", schema()["shift"]["enum"][1:])

@@ -11,9 +11,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import adapt
-from adapt import Refusal, hub
+from adapt import Refusal
 from adapt.backend import Backend
-from adapt.data import catalogue
+from adapt.data import catalogue, hub
 from adapt.models.loader import load_model
 from adapt.models.pack import bundled_packs, open_pack
 from adapt.paths import WEIGHTS

@@ -213,7 +213,7 @@ def test_step_pause_stop_and_refusals_that_lose_nothing(visit, server, tmp_path)
     (visitor,) = server.visitors.by_page.values()
     (stream,) = visitor.sessions["folder"].shown.streams
     page.goto("about:blank")
-    assert server.lab.runs.scheduler.wait_for(lambda: not stream.work.is_busy, 10)
+    assert server.service.runs.scheduler.wait_for(lambda: not stream.work.is_busy, 10)
     assert (visitor.has_left, stream.is_complete) == (True, False)
 
 

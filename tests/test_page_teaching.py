@@ -12,10 +12,10 @@ from browsing import choose, expect, finished_run, saved_run
 import adapt
 from adapt.data.catalogue import SAMPLES
 from adapt.experiments import load
-from adapt.serving.lab import Lab
+from adapt.serving.service import Service
 from adapt.settings import Settings
-from adapt.training.command import train
 from adapt.training.options import Options
+from adapt.training.train import train
 from adapt.ui import room_view
 from adapt.ui.image_tab import ImageTab
 
@@ -140,7 +140,7 @@ def test_one_picture_shows_turns_for_a_rotation_pack(
     options = Options(variant="rotation", networks="ges", epochs=1, size=64)
     data = make_tree(emoji={"dog": 3, "house": 3})
     monkeypatch.setitem(
-        server.lab.packs, "small", train(str(data), tmp_path / "turns", options, Settings())
+        server.service.packs, "small", train(str(data), tmp_path / "turns", options, Settings())
     )
     page = visit("?tab=image")
     expect(page.locator(".puzzles .grid button")).to_have_count(4)
@@ -216,11 +216,11 @@ def test_a_pack_of_other_classes_warms_up(small_pack, tmp_path, monkeypatch):
     folder = shutil.copytree(small_pack, tmp_path / "pack")
     manifest = json.loads((folder / "pack.json").read_text())
     (folder / "pack.json").write_text(json.dumps(manifest | {"classes": list("abcdefg")}))
-    lab, opened = Lab([str(folder)], cache=tmp_path / "cache"), []
+    service, opened = Service([str(folder)], cache=tmp_path / "cache"), []
     with gr.Blocks():
-        tab = ImageTab(lab)
-    advance = lab.runs.advance
-    monkeypatch.setattr(lab.runs, "advance", lambda runs: (opened.extend(runs), advance(runs)))
+        tab = ImageTab(service)
+    advance = service.runs.advance
+    monkeypatch.setattr(service.runs, "advance", lambda runs: (opened.extend(runs), advance(runs)))
     tab.warm_up()
-    lab.runs.wait(opened)
+    service.runs.wait(opened)
     assert [stream.is_complete for stream in opened] == [True]

@@ -9,7 +9,7 @@ import pytest
 from adapt.cli import main
 from adapt.data.catalogue import SAMPLES
 from adapt.data.tree import Tree
-from adapt.result import Result
+from adapt.evaluation.result import Result
 
 PAIR = {"dog": 2, "house": 2}
 

@@ -61,7 +61,7 @@ def test_refusals(hub, monkeypatch, capsys):
         assert main(["publish", *arguments]) == 2
         return capsys.readouterr().err
 
-    assert "OWNER/NAME" in refused("space", "lab")
+    assert "OWNER/NAME" in refused("space", "service")
     assert "publish the pack" in refused("space", "someone/lab", "--pack", "pacs-resnet18")
     monkeypatch.setattr("adapt.publishing.space_files.app_files", lambda: {"app.py": b"broken"})
     hub.stages = ["BUILDING", "BUILD_ERROR"]

@@ -8,12 +8,13 @@ import torch
 from PIL import Image
 
 import adapt
-from adapt import frozen
 from adapt.data import stream
 from adapt.data.catalogue import named_target
+from adapt.engine import frozen
+from adapt.engine.run import Run
 from adapt.methods import BUILT_IN, METHODS
+from adapt.models.networks import TunedResNet
 from adapt.models.pack import open_pack
-from adapt.run import Run
 from adapt.settings import Settings
 
 
@@ -103,9 +104,8 @@ def test_the_targets_own_domain_is_left_out_unless_asked_for(classify, make_fold
 
 def test_frozen_answers_are_computed_once(small_pack, monkeypatch):
     pack, answers, passes = open_pack(small_pack), frozen.Answers(), []
-    average = METHODS["average"]
-    counting = replace(average, step=lambda m, x: passes.append(len(x)) or average.step(m, x))
-    monkeypatch.setattr(frozen, "FROZEN", {"sources": counting})
+    logits = TunedResNet.logits
+    monkeypatch.setattr(TunedResNet, "logits", lambda m, x: passes.append(len(x)) or logits(m, x))
     target = named_target("sample:emoji", pack.classes)
     for limit in (4, 6):
         settings = Settings(method="norm", limit=limit, batch_size=2, sources=("photo",))
@@ -195,7 +195,7 @@ CHANGED |= {"scrambles": 3, "move_backbone": True, "trace": True}
 
 @pytest.mark.parametrize("name", [m.name for m in BUILT_IN if m.settings and m.name != "jigen-os"])
 def test_every_setting_that_a_method_accepts_changes_its_run(classify, name):
-    is_stream = METHODS[name].kind == "sources"
+    is_stream = METHODS[name].is_stream
     usual = {"limit": 24, "batch_size": 12, "sources": "sketch"} if is_stream else {"limit": 1}
     usual |= {} if is_stream else {"shift": "noise"}  # or it is too sure for a change to show
 

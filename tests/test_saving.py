@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from adapt.cli import main
-from adapt.stepping import Stepper
+from adapt.engine.stepping import Stepper
 
 ROOT = Path(__file__).parent.parent
 

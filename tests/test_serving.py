@@ -14,25 +14,25 @@ import torch
 from adapt import Refusal
 from adapt.data.catalogue import named_target
 from adapt.data.target import TargetSet
+from adapt.engine.plan import Plan
+from adapt.engine.run import Run
+from adapt.engine.stepping import Stepper
 from adapt.methods import METHODS
-from adapt.plan import Plan
-from adapt.run import Run
 from adapt.serving import replays, zero_gpu
-from adapt.serving.lab import Lab
 from adapt.serving.rooms import Rooms
 from adapt.serving.scheduler import Priority
+from adapt.serving.service import Service
 from adapt.serving.sessions.pictures import Pictures
 from adapt.serving.sessions.room import RoomSession
 from adapt.serving.sessions.session import Identity
 from adapt.serving.visitors import Visitors
-from adapt.stepping import Stepper
 
 SETTINGS = {"method": "tepla", "sources": "photo,sketch", "limit": 12, "batch_size": 3}
 
 
 @pytest.fixture
-def make_lab(small_pack, tmp_path):
-    return lambda: Lab([small_pack], cache=tmp_path)
+def make_service(small_pack, tmp_path):
+    return lambda: Service([small_pack], cache=tmp_path)
 
 
 @pytest.fixture
@@ -48,13 +48,13 @@ def steps_taken(monkeypatch):
     return taken
 
 
-def opened(lab, target, **changes):
-    return lab.runs.open(target, lab.settings(SETTINGS | changes), lab.pack("small"))
+def opened(service, target, **changes):
+    return service.runs.open(target, service.settings(SETTINGS | changes), service.pack("small"))
 
 
-def advanced(lab, stream, *steps):
-    lab.runs.advance([stream], *steps)
-    lab.runs.wait([stream])
+def advanced(service, stream, *steps):
+    service.runs.advance([stream], *steps)
+    service.runs.wait([stream])
     return stream
 
 
@@ -62,136 +62,143 @@ def without_time(result):
     return result.model_copy(update={"seconds": 0})
 
 
-def alone(lab, target, **changes):
-    return without_time(Run(target, lab.settings(SETTINGS | changes), lab.pack("small")).finish())
+def alone(service, target, **changes):
+    return without_time(
+        Run(target, service.settings(SETTINGS | changes), service.pack("small")).finish()
+    )
 
 
 def test_a_run_is_computed_once_and_each_follower_keeps_their_own_place(
-    make_lab, target, steps_taken
+    make_service, target, steps_taken
 ):
-    lab = make_lab()
-    stepping, leaving, staying = (opened(lab, target) for _ in range(3))
-    advanced(lab, stepping, 1)
-    lab.runs.stop([advanced(lab, leaving, 2)])
+    service = make_service()
+    stepping, leaving, staying = (opened(service, target) for _ in range(3))
+    advanced(service, stepping, 1)
+    service.runs.stop([advanced(service, leaving, 2)])
     assert len(steps_taken) == 2
-    advanced(lab, staying)
+    advanced(service, staying)
     assert [stream.shown for stream in (stepping, leaving, staying)] == [1, 2, 4]
-    replay = advanced(restarted := make_lab(), opened(restarted, target))
+    replay = advanced(restarted := make_service(), opened(restarted, target))
     assert (len(steps_taken), replay.work.is_replay, staying.work.is_replay) == (4, True, False)
     assert replay.seen().result == staying.seen().result
-    assert without_time(advanced(lab, stepping).seen().result) == alone(lab, target)
+    assert without_time(advanced(service, stepping).seen().result) == alone(service, target)
 
 
-def test_what_is_not_replayed(make_lab, target, tmp_path, monkeypatch):
-    lab = make_lab()
-    advanced(lab, opened(lab, replace(target, name=None)))
-    lab.runs.stop([advanced(lab, opened(lab, target), 1)])
+def test_what_is_not_replayed(make_service, target, tmp_path, monkeypatch):
+    service = make_service()
+    advanced(service, opened(service, replace(target, name=None)))
+    service.runs.stop([advanced(service, opened(service, target), 1)])
     assert not list(tmp_path.rglob("*.safetensors"))  # neither an upload nor half a run
-    advanced(lab, opened(lab, target))
-    assert opened(lab, target).work.is_replay
-    assert not opened(lab, target, seed=1).work.is_replay
-    other_pack = lab.runs.open(target, lab.settings(SETTINGS), lab.pack("pacs-resnet18"))
+    advanced(service, opened(service, target))
+    assert opened(service, target).work.is_replay
+    assert not opened(service, target, seed=1).work.is_replay
+    other_pack = service.runs.open(
+        target, service.settings(SETTINGS), service.pack("pacs-resnet18")
+    )
     assert not other_pack.work.is_replay
     with monkeypatch.context() as patch:
         patch.setattr(replays, "CODE_VERSION", "newer")
-        assert not opened(lab, target).work.is_replay
+        assert not opened(service, target).work.is_replay
     (file,) = tmp_path.rglob("*.safetensors")
     whole = file.read_bytes()
     for damaged in (whole[:100], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
         file.write_bytes(damaged)
-        assert not opened(lab, target).work.is_replay
+        assert not opened(service, target).work.is_replay
 
 
-def test_a_students_method_is_not_replayed_after_a_restart(make_lab, target, monkeypatch):
+def test_a_students_method_is_not_replayed_after_a_restart(make_service, target, monkeypatch):
     step = torch.no_grad()(lambda *given: METHODS["norm"].step(*given))
     monkeypatch.setitem(METHODS, "mine", replace(METHODS["norm"], name="mine", step=step))
-    lab = make_lab()
+    service = make_service()
     for method in ("mine", "norm"):
-        advanced(lab, opened(lab, target, method=method))
-    assert opened(lab, target, method="mine").work.is_replay
+        advanced(service, opened(service, target, method=method))
+    assert opened(service, target, method="mine").work.is_replay
     monkeypatch.setattr(replays, "_THIS_PROCESS", "another")
-    assert [opened(lab, target, method=m).work.is_replay for m in ("mine", "norm")] == [False, True]
+    assert [opened(service, target, method=m).work.is_replay for m in ("mine", "norm")] == [
+        False,
+        True,
+    ]
 
 
-def test_only_the_computing_thread_touches_the_device(make_lab, target, monkeypatch):
-    lab, threads, load = make_lab(), [], Plan.load
+def test_only_the_computing_thread_touches_the_device(make_service, target, monkeypatch):
+    service, threads, load = make_service(), [], Plan.load
     monkeypatch.setattr(Plan, "load", lambda *a: threads.append(current_thread().name) or load(*a))
-    advanced(lab, opened(lab, target))
-    assert opened(lab, target).work.is_replay
+    advanced(service, opened(service, target))
+    assert opened(service, target).work.is_replay
     assert threads == ["compute"] * 2
 
 
 def test_runs_that_interrupt_each_other_give_the_answers_of_runs_alone(
-    make_lab, target, monkeypatch
+    make_service, target, monkeypatch
 ):
     monkeypatch.setattr("adapt.serving.scheduler.TURN_SECONDS", 0.005)
-    lab, names = make_lab(), ("tepla", "norm", "tent")
-    lab.runs.advance(streams := [opened(lab, target, method=name) for name in names])
-    lab.runs.wait(streams)
+    service, names = make_service(), ("tepla", "norm", "tent")
+    service.runs.advance(streams := [opened(service, target, method=name) for name in names])
+    service.runs.wait(streams)
     assert all(stream.work.interruptions for stream in streams)
     found = [without_time(stream.seen().result) for stream in streams]
-    assert found == [alone(lab, target, method=name) for name in names]
+    assert found == [alone(service, target, method=name) for name in names]
 
 
-def test_the_cache_drops_the_least_recently_used(make_lab, target, tmp_path, monkeypatch):
-    lab = make_lab()
-    advanced(lab, opened(lab, target, seed=0, limit=3))
+def test_the_cache_drops_the_least_recently_used(make_service, target, tmp_path, monkeypatch):
+    service = make_service()
+    advanced(service, opened(service, target, seed=0, limit=3))
     size = next(tmp_path.rglob("*.safetensors")).stat().st_size
     monkeypatch.setenv("SHIFT_LAB_MAX_CACHE_MB", str(2.5 * size / 1e6))
-    advanced(lab, opened(lab, target, seed=1, limit=3))
-    opened(lab, target, seed=0, limit=3)
-    advanced(lab, opened(lab, target, seed=2, limit=3))
-    kept = [opened(lab, target, seed=seed, limit=3).work.is_replay for seed in range(3)]
+    advanced(service, opened(service, target, seed=1, limit=3))
+    opened(service, target, seed=0, limit=3)
+    advanced(service, opened(service, target, seed=2, limit=3))
+    kept = [opened(service, target, seed=seed, limit=3).work.is_replay for seed in range(3)]
     assert kept == [True, False, True]
 
 
 @pytest.mark.parametrize("is_followed", [False, True])
-def test_a_source_switched_on_in_mid_stream(make_lab, target, steps_taken, is_followed):
-    lab = make_lab()
-    old = advanced(lab, opened(lab, target, sources="sketch"), 2)
+def test_a_source_switched_on_in_mid_stream(make_service, target, steps_taken, is_followed):
+    service = make_service()
+    old = advanced(service, opened(service, target, sources="sketch"), 2)
     if is_followed:  # someone else takes the shared run past the place of the switch
-        advanced(lab, opened(lab, target, sources="sketch"), 3)
-    settings = lab.settings(SETTINGS | {"joins": "photo=2"})
-    new = advanced(lab, lab.runs.branch(old, settings, lab.pack("small")))
+        advanced(service, opened(service, target, sources="sketch"), 3)
+    settings = service.settings(SETTINGS | {"joins": "photo=2"})
+    new = advanced(service, service.runs.branch(old, settings, service.pack("small")))
     assert len(steps_taken) == (7 if is_followed else 4)
     result = new.seen().result
     assert [len(step.gradient_norms) for step in result.steps] == [1, 1, 2, 2]
-    assert without_time(result) == alone(lab, target, joins="photo=2")
+    assert without_time(result) == alone(service, target, joins="photo=2")
 
 
-def test_a_switch_while_running_computes_no_step_twice(make_lab, target, steps_taken):
-    lab = make_lab()
-    lab.runs.advance([old := opened(lab, target, sources="sketch", limit=90)])
-    lab.runs.scheduler.wait_for(lambda: old.shown >= 2)
-    at = lab.runs.settle(old)
-    lab.runs.wait([old])
+def test_a_switch_while_running_computes_no_step_twice(make_service, target, steps_taken):
+    service = make_service()
+    service.runs.advance([old := opened(service, target, sources="sketch", limit=90)])
+    service.runs.scheduler.wait_for(lambda: old.shown >= 2)
+    at = service.runs.settle(old)
+    service.runs.wait([old])
     assert at == old.shown
     settings = replace(old.settings, sources=("photo", "sketch"), joins=(("photo", old.shown),))
-    new = advanced(lab, lab.runs.branch(old, settings, lab.pack("small")), 1)
+    new = advanced(service, service.runs.branch(old, settings, service.pack("small")), 1)
     assert len(steps_taken) == new.shown == old.shown + 1
 
 
-def test_paused_runs_are_set_aside_and_go_on_as_they_were(make_lab, target, monkeypatch):
+def test_paused_runs_are_set_aside_and_go_on_as_they_were(make_service, target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.15")
-    lab, own = make_lab(), TargetSet(target.pictures)
-    paused = [opened(lab, own) for _ in range(4)]
+    service, own = make_service(), TargetSet(target.pictures)
+    paused = [opened(service, own) for _ in range(4)]
     for stream in paused:
-        lab.runs.advance([stream], 1)
-        assert lab.runs.wait([stream], 60)
+        service.runs.advance([stream], 1)
+        assert service.runs.wait([stream], 60)
     assert [stream.work.run._stepper is None for stream in paused] == [True] * 3 + [False]
-    assert without_time(advanced(lab, paused[0]).seen().result) == alone(lab, own)
+    assert without_time(advanced(service, paused[0]).seen().result) == alone(service, own)
 
 
-def test_leaving_frees_memory(make_lab, target, monkeypatch):
+def test_leaving_frees_memory(make_service, target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.15")
-    lab, own = make_lab(), TargetSet(target.pictures)
+    service, own = make_service(), TargetSet(target.pictures)
     with pytest.raises(Refusal, match="smaller batch"):
-        opened(lab, own, batch_size=64, limit=64)
-    visitors = Visitors(lab)
+        opened(service, own, batch_size=64, limit=64)
+    visitors = Visitors(service)
     session = visitors.admit(Identity("a"), "tab=folder&batch_size=2", None).sessions["folder"]
     session.do("step")
-    lab.runs.wait(session.shown.streams)
-    lab.runs.scheduler.call(lambda: None)
+    service.runs.wait(session.shown.streams)
+    service.runs.scheduler.call(lambda: None)
     run = weakref.ref(session.shown.streams[0].work.run)
     gc.disable()  # memory must not wait for a collection
     try:
@@ -201,30 +208,33 @@ def test_leaving_frees_memory(make_lab, target, monkeypatch):
         gc.enable()
 
 
-def test_large_uploads_are_capped_together(make_lab, target, monkeypatch):
+def test_large_uploads_are_capped_together(make_service, target, monkeypatch):
     monkeypatch.setenv("SHIFT_LAB_MAX_MEMORY_GB", "0.5")
-    lab, large = make_lab(), TargetSet((replace(target.pictures[0], data=bytes(25_000_000)),))
-    first, second = Pictures(lab), Pictures(lab)
-    lab.hold_upload(first, large)
-    lab.hold_upload(second, TargetSet(target.pictures))
+    service, large = (
+        make_service(),
+        TargetSet((replace(target.pictures[0], data=bytes(25_000_000)),)),
+    )
+    first, second = Pictures(service), Pictures(service)
+    service.hold_upload(first, large)
+    service.hold_upload(second, TargetSet(target.pictures))
     with pytest.raises(Refusal, match="other large uploads"):
-        lab.hold_upload(second, large)
+        service.hold_upload(second, large)
     del first
-    lab.hold_upload(second, large)
+    service.hold_upload(second, large)
 
 
-def test_rooms(make_lab, target, monkeypatch):
+def test_rooms(make_service, target, monkeypatch):
     for name, value in {"ROOMS": 2, "ROOM_DRAWINGS": 3, "DRAWINGS_EACH": 2}.items():
         monkeypatch.setenv(f"SHIFT_LAB_MAX_{name}", str(value))
-    lab, pictures = make_lab(), iter(target.pictures)
-    rooms = lab.rooms
+    service, pictures = make_service(), iter(target.pictures)
+    rooms = service.rooms
     room, students = rooms.open("small", ["dog"], "a"), rooms.open("small", ["dog"], "b")
     assert (rooms.owned(room.secret), rooms.owned(room.code), rooms.owned(None)) == (
         room,
         None,
         None,
     )
-    priorities = [RoomSession(lab, Identity("page", browser)).priority for browser in "ab"]
+    priorities = [RoomSession(service, Identity("page", browser)).priority for browser in "ab"]
     assert priorities == [Priority.LECTURER, Priority.STREAM]
     for sender in "aab":
         rooms.send(f" {room.code.lower()}", sender, next(pictures), "dog")
@@ -269,31 +279,33 @@ def same_answers(one, other):
 
 
 def test_zero_gpu_splits_runs_and_spends_nothing_on_pauses_or_replays(
-    spaces, make_lab, target, steps_taken
+    spaces, make_service, target, steps_taken
 ):
-    lab = make_lab()
+    service = make_service()
     spaces.request.set("visitor")
-    stream = advanced(lab, opened(lab, target), 1)
-    other = advanced(lab, opened(lab, target, method="tepla-plus"))  # the same worker serves it
+    stream = advanced(service, opened(service, target), 1)
+    other = advanced(
+        service, opened(service, target, method="tepla-plus")
+    )  # the same worker serves it
     assert (len(spaces.calls), stream.work.done) == (3, 1)
-    advanced(lab, stream)
-    assert advanced(lab, opened(lab, target)).work.is_replay
+    advanced(service, stream)
+    assert advanced(service, opened(service, target)).work.is_replay
     assert (spaces.calls, len(spaces.workers), steps_taken) == (["visitor"] * 5, 1, [])
-    same_answers(stream.seen().result, alone(lab, target))
-    same_answers(other.seen().result, alone(lab, target, method="tepla-plus"))
-    assert "diverged" in str(advanced(lab, opened(lab, target, rate=0.9)).refusal)
+    same_answers(stream.seen().result, alone(service, target))
+    same_answers(other.seen().result, alone(service, target, method="tepla-plus"))
+    assert "diverged" in str(advanced(service, opened(service, target, rate=0.9)).refusal)
 
 
-def test_a_zero_gpu_call_ends_in_time(spaces, make_lab, target, monkeypatch):
+def test_a_zero_gpu_call_ends_in_time(spaces, make_service, target, monkeypatch):
     monkeypatch.setattr(zero_gpu, "DURATION", 0)
-    lab = make_lab()
-    assert advanced(lab, opened(lab, target)).is_complete
+    service = make_service()
+    assert advanced(service, opened(service, target)).is_complete
     assert len(spaces.calls) == 4
 
 
 @pytest.mark.parametrize("quota", [0, 1])
-def test_a_refused_gpu_leaves_the_run_to_the_cpu(spaces, make_lab, target, steps_taken, quota):
-    spaces.quota, lab = quota, make_lab()
-    result = advanced(lab, opened(lab, target)).seen().result
+def test_a_refused_gpu_leaves_the_run_to_the_cpu(spaces, make_service, target, steps_taken, quota):
+    spaces.quota, service = quota, make_service()
+    result = advanced(service, opened(service, target)).seen().result
     assert (len(steps_taken), result.warnings) == (4 - 2 * quota, [zero_gpu.ON_THE_CPU])
-    same_answers(result, alone(lab, target))
+    same_answers(result, alone(service, target))

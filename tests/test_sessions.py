@@ -22,11 +22,11 @@ from PIL import Image
 import adapt
 from adapt.data import images
 from adapt.data.catalogue import SAMPLES
-from adapt.links import read_link
+from adapt.evaluation.result import read_saved_run
 from adapt.methods import METHODS
-from adapt.result import read_saved_run
 from adapt.serving import visitors
-from adapt.serving.lab import Lab
+from adapt.serving.links import read_link
+from adapt.serving.service import Service
 from adapt.serving.sessions.image import samples
 from adapt.serving.sessions.session import Identity
 from adapt.teaching.lessons import Lesson
@@ -38,9 +38,9 @@ SEEDS, ACTIONS = range(3), 70
 
 
 @pytest.fixture(scope="module")
-def lab(small_pack, tmp_path_factory):
-    lab = Lab([small_pack], cache=tmp_path_factory.mktemp("cache"))
-    lab.upload_folder = tmp_path_factory.mktemp("uploads")
+def service(small_pack, tmp_path_factory):
+    service = Service([small_pack], cache=tmp_path_factory.mktemp("cache"))
+    service.upload_folder = tmp_path_factory.mktemp("uploads")
     lesson = {
         **dict.fromkeys(("title", "question", "explanation", "answer"), "Yes"),
         "guesses": ["Yes", "No"],
@@ -49,8 +49,8 @@ def lab(small_pack, tmp_path_factory):
         "claims": [{"text": "Some are right.", "of": ["one", "accuracy"], "at_least": 0}],
     }
     grids = {"a": {"shift": ["none", "blur"]}, "b": {"batch_size": [2, 3], "limit": [4, 5]}}
-    lab.lessons = {name: Lesson(name=name, grid=grid, **lesson) for name, grid in grids.items()}
-    return lab
+    service.lessons = {name: Lesson(name=name, grid=grid, **lesson) for name, grid in grids.items()}
+    return service
 
 
 @pytest.fixture(autouse=True)
@@ -74,9 +74,9 @@ def answers(result):
 class Page:
     """Stands for the browser. It remembers what its visitor chose, apart from the session."""
 
-    def __init__(self, lab, tab, browser="a browser"):
-        self.lab, self.tab, self.identity = lab, tab, Identity(f"page {id(self)}", browser)
-        self.server, self._numbers = visitors.Visitors(lab), itertools.count(1)
+    def __init__(self, service, tab, browser="a browser"):
+        self.service, self.tab, self.identity = service, tab, Identity(f"page {id(self)}", browser)
+        self.server, self._numbers = visitors.Visitors(service), itertools.count(1)
         self.visitor = self.server.admit(self.identity, "", None)
         self.chosen, self.last = {}, None
 
@@ -93,7 +93,7 @@ class Page:
         self.chosen[name] = value
 
     def upload(self, file):
-        path = self.lab.upload_folder / f"hash of {file.name}" / file.name
+        path = self.service.upload_folder / f"hash of {file.name}" / file.name
         path.parent.mkdir(exist_ok=True)
         self.do("upload", str(shutil.copy(file, path)))
 
@@ -130,7 +130,7 @@ class Page:
         values = {name: self.session.value(name) for name in names} | more
         method = METHODS[values["method"]]
         kept = {k: v for k, v in values.items() if v != "" and not method.ignores(k)}
-        return json.dumps(kept | {"pack": str(self.lab.pack("small").folder)})
+        return json.dumps(kept | {"pack": str(self.service.pack("small").folder)})
 
 
 def use_at_random(page, seed, choices, actions, check):
@@ -179,12 +179,12 @@ def check_link(link, saved):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_folder(lab, make_folder, tmp_path, seed):
+def test_a_folder(service, make_folder, tmp_path, seed):
     folder = make_folder(f"set{seed}/photo", dog=2, house=2, horse=1)
     (folder / "horse").rename(folder / "pony")
     archive = Path(shutil.make_archive(tmp_path / f"set{seed}", "zip", folder.parent))
     (broken := tmp_path / "broken.zip").write_bytes(b"PK\3\4")
-    page = Page(lab, "folder")
+    page = Page(service, "folder")
     page.choose("limit", "5"), page.choose("batch_size", 2)
     choices = {
         "data": ["sample:emoji", "sample:clipart"],
@@ -217,12 +217,12 @@ def test_a_folder(lab, make_folder, tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_one_image(lab, tmp_path, seed):
+def test_one_image(service, tmp_path, seed):
     (broken := tmp_path / "broken.png").write_text("not a picture")
-    page = Page(lab, "image")
+    page = Page(service, "image")
     choices = {
         "way": ["sample", "upload", "draw"],
-        "sample": list(samples(lab))[:2],
+        "sample": list(samples(service))[:2],
         "drawing": ["", *DRAWINGS[:2]],
         "method": ["geos-plus.one-view", "ges-norm"],
         "iterations": [1, 2],
@@ -245,8 +245,8 @@ def test_one_image(lab, tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_lesson(lab, seed):
-    page = Page(lab, "learn")
+def test_a_lesson(service, seed):
+    page = Page(service, "learn")
     page.choose("lesson", "a")
     choices = {"lesson": ["a", "b"], "guess": ["Yes", "No"], "grid0": [0, 1], "grid1": [0, 1]}
 
@@ -267,9 +267,9 @@ def test_a_lesson(lab, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_room(lab, seed):
-    owner, student = Page(lab, "class", f"owner {seed}"), Page(lab, "class")
-    second_tab, chance, sent = Page(lab, "class", f"owner {seed}"), random.Random(seed), set()
+def test_a_room(service, seed):
+    owner, student = Page(service, "class", f"owner {seed}"), Page(service, "class")
+    second_tab, chance, sent = Page(service, "class", f"owner {seed}"), random.Random(seed), set()
     owner.choose("method", "average")
     student.choose("label", "dog")
 
@@ -310,13 +310,13 @@ def test_a_room(lab, seed):
     try:
         use_at_random(owner, seed, {"method": ["average", "norm"]}, actions, check)
     finally:
-        if room := lab.rooms.owned(f"owner {seed}"):
-            lab.rooms.close(room.code)
+        if room := service.rooms.owned(f"owner {seed}"):
+            service.rooms.close(room.code)
 
 
-def test_an_upload_that_has_gone_is_named_and_not_replaced(lab):
+def test_an_upload_that_has_gone_is_named_and_not_replaced(service):
     for tab in ("image", "folder"):
-        page = Page(lab, tab)
+        page = Page(service, tab)
         page.upload(DOGS[0])
         page.settle()
         Path(page.session.form.upload).unlink()
@@ -329,19 +329,19 @@ def test_an_upload_that_has_gone_is_named_and_not_replaced(lab):
 @pytest.mark.parametrize(
     ("tab", "action"), [("image", "upload"), ("folder", "upload"), ("folder", "open_run")]
 )
-def test_no_action_takes_a_folder_or_a_file_that_was_not_uploaded(lab, tab, action):
-    page = Page(lab, tab)
+def test_no_action_takes_a_folder_or_a_file_that_was_not_uploaded(service, tab, action):
+    page = Page(service, tab)
     page.upload(DOGS[0])
     page.settle()
     theirs = Path(page.session.form.upload).parent
-    for path in (lab.upload_folder, theirs, DOGS[1]):
+    for path in (service.upload_folder, theirs, DOGS[1]):
         page.do(action, str(path))
         page.settle()
         assert page.session.refusal.startswith("The server does not have that upload")
 
 
-def test_a_silent_pages_run_waits_for_it_and_a_closed_page_is_forgotten(lab, monkeypatch):
-    page = Page(lab, "folder")
+def test_a_silent_pages_run_waits_for_it_and_a_closed_page_is_forgotten(service, monkeypatch):
+    page = Page(service, "folder")
     page.choose("batch_size", 1)
     page.do("run")
     (stream,) = page.session.shown.streams
@@ -356,9 +356,9 @@ def test_a_silent_pages_run_waits_for_it_and_a_closed_page_is_forgotten(lab, mon
     assert (page.server.by_page, stream.work.is_over) == ({}, True)
 
 
-def test_a_cleared_pad_is_no_picture(lab):
+def test_a_cleared_pad_is_no_picture(service):
     blank = base64.b64encode(images.encode(Image.new("RGBA", (9, 9)), "PNG")).decode()
-    page = Page(lab, "image")
+    page = Page(service, "image")
     page.choose("way", "draw")
     for drawing in ("", f"data:image/png;base64,{blank}"):
         page.choose("drawing", drawing)

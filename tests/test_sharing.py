@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapt import Refusal, export
-from adapt.links import TABS, Link, read_link
+from adapt import Refusal
+from adapt.evaluation.result import read_saved_run
 from adapt.methods import METHODS
-from adapt.result import read_saved_run
+from adapt.report import run_files
+from adapt.serving.links import TABS, Link, read_link
 from adapt.serving.streams import Seen
 from adapt.settings import Settings, schema
 from adapt.ui import stream_view
@@ -51,7 +52,7 @@ def test_settings_survive_links_and_saved_runs(chosen, tab, data):
     link = Link(tab, data, chosen)
     assert read_link(link.query()) == link
     run = read_saved_run(FORMAT_1).model_copy(update={"settings": chosen}).signed(data or "", tab)
-    assert read_saved_run(export.tables(run)["run.json"]) == run
+    assert read_saved_run(run_files.tables(run)["run.json"]) == run
 
 
 def test_a_link_holds_a_race_a_lesson_or_a_room():
@@ -115,5 +116,5 @@ def test_bad_saved_runs(change, words):
 def test_names_are_not_formulas_in_plots():
     hostile = FORMAT_1.replace(b'"dog"', rb'"$\\frac{$"').replace(b'"photo"', rb'"_$\\oops$"')
     assert all(
-        png.startswith(b"\x89PNG") for png in export.figures(read_saved_run(hostile)).values()
+        png.startswith(b"\x89PNG") for png in run_files.figures(read_saved_run(hostile)).values()
     )

@@ -52,7 +52,7 @@ def test_tepla_follows_its_algorithm_box(sources, emoji, name, optimiser, rate):
     for learner, network in zip(state.learners, networks, strict=True):
         for key in ("backbone.bn1.weight", "backbone.layer3.0.bn1.running_var", "bn.bias"):
             ours, theirs = learner.own[key], network.state_dict()[key]
-            moved = (theirs - learner.model.weights[key]).norm()
+            moved = (theirs - learner.source.weights[key]).norm()
             assert (ours - theirs).norm() < 0.1 * moved
 
 

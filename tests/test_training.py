@@ -14,16 +14,16 @@ from adapt.data.catalogue import SAMPLES
 from adapt.models import checkpoint, jigsaw, norms
 from adapt.models.augment import Augmentation
 from adapt.models.loader import load_backbone, load_model
-from adapt.models.networks import Model
+from adapt.models.networks import NETWORKS
 from adapt.settings import Settings
-from adapt.training import blueprint, fresh, loop
-from adapt.training.command import train
+from adapt.training import fresh, loop, manifests
 from adapt.training.corpus import read_corpus
 from adapt.training.examples import Examples, Material
 from adapt.training.objectives import Objective
 from adapt.training.options import Options
 from adapt.training.recipes import recipe_for
 from adapt.training.styles import with_own_statistics
+from adapt.training.train import train
 
 TINY = {"epochs": 1, "size": 64, "batch_size": 8}
 PAIR = {"dog": 5, "house": 5}
@@ -31,7 +31,7 @@ PAIR = {"dog": 5, "house": 5}
 
 @pytest.fixture(scope="module")
 def imagenet():
-    return load_backbone(blueprint.BACKBONES["resnet18"])
+    return load_backbone(manifests.BACKBONES["resnet18"])
 
 
 def trained(data, out, **options):
@@ -40,7 +40,9 @@ def trained(data, out, **options):
 
 def untrained(kind, imagenet, options):
     weights = fresh.fresh_weights(kind, 2, imagenet, options)
-    return Model("m", "", blueprint.preprocessing(options), weights, Backend(), options.variant)
+    return NETWORKS[kind](
+        "m", "", manifests.preprocessing(options), weights, Backend(), options.variant
+    )
 
 
 def hashes(pack):

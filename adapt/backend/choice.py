@@ -25,8 +25,13 @@ def choose(device: str = "auto", precision: str = "auto", graphs: bool = False) 
     if device == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32
     heap.keep_freed_memory()
+    return on_device(device, precision, graphs)
+
+
+def on_device(device: str, precision: str, graphs: bool = False) -> Backend:
+    """Unlike `choose`, this changes nothing about the process. `device` may have an index."""
     fast = precision == "auto"
-    if fast and _has_native_bfloat16(device):
+    if fast and _has_native_bfloat16(device.partition(":")[0]):
         return Backend(device, torch.bfloat16, graphs=graphs)
     return Backend(device, winograd=fast and device == "cpu" and _is_x86(), graphs=graphs)
 

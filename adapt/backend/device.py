@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -37,6 +37,14 @@ class Backend:
             return tensor.to(self.device).contiguous()
         layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
         return tensor.to(self.device, memory_format=layout)
+
+    def mixed_precision(self, is_on: bool = True) -> AbstractContextManager[object]:
+        """For a module that knows nothing of `dtype`. It also overrules the caller's autocast."""
+        device = torch.device(self.device).type
+        if device not in ("cpu", "cuda"):
+            return nullcontext()
+        is_on &= self.dtype != torch.float32
+        return torch.autocast(device, self.dtype if is_on else None, is_on)
 
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1

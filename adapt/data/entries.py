@@ -16,8 +16,7 @@ from typing import IO
 from pydantic import NonNegativeInt, TypeAdapter
 
 from adapt import limits
-from adapt.errors import Refusal
-from adapt.validation import validating
+from adapt.errors import Refusal, validating
 
 # The page's folder picker sends this line, a JSON line of [path, size] pairs, then the files.
 BUNDLE_SIGNATURE = b"shift-lab-bundle\n"

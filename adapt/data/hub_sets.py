@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pyarrow.parquet import read_schema, read_table
 
-from adapt import hub
+from adapt.data import hub
 from adapt.data.entries import Entry
 from adapt.data.images import LONGEST_SIDE
 from adapt.data.target import TargetSet, read_entries

@@ -24,7 +24,7 @@ class NotAnImage(Refusal):
 
 
 def decode(file: IO[bytes], side: int = LONGEST_SIDE) -> Image.Image:
-    """Each side is shrunk to `side` on its own, since the networks see a square anyway."""
+    """Each side is shrunk to `side` on its own, and `info["aspect"]` keeps the picture's shape."""
     try:
         with Image.open(file, formats=FORMATS) as opened:
             _check_size(opened)
@@ -51,7 +51,9 @@ def prepared(image: Image.Image, side: int = LONGEST_SIDE) -> Image.Image:
     profile, upright = image.info.get("icc_profile"), ImageOps.exif_transpose(image)
     opaque = _opaque(depth.eight_bit_grey(upright) if upright.mode[0] in "IF" else upright)
     size = (min(opaque.width, side), min(opaque.height, side))
-    return _srgb(opaque.resize(size, Image.Resampling.LANCZOS, reducing_gap=3), profile)
+    shrunk = _srgb(opaque.resize(size, Image.Resampling.LANCZOS, reducing_gap=3), profile)
+    shrunk.info["aspect"] = opaque.width / opaque.height
+    return shrunk
 
 
 def _check_size(image: Image.Image) -> None:

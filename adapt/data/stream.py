@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adapt.data.picture import Picture
+from adapt.data.picture import Framing, Picture
 
 _AHEAD = 3  # batches
 _decoders = ThreadPoolExecutor(_AHEAD, "decode")
@@ -32,14 +32,30 @@ def batched(pictures: Sequence[Picture], batch_size: int) -> list[Sequence[Pictu
 
 def stacked(pictures: Sequence[Picture], size: int) -> Tensor:
     """N × 3 × size × size bytes."""
-    pixels = np.stack([np.asarray(picture.image(size)) for picture in pictures])
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+    return framed(pictures, [Framing(size)])
 
 
-def decoded(batches: Sequence[Sequence[Picture]], size: int) -> Iterator[Tensor]:
+def framed(pictures: Sequence[Picture], framings: Sequence[Framing]) -> Tensor:
+    """Three channels for each framing, so that one tensor serves models that frame differently."""
+    size = max(framing.size for framing in framings)
+    pixels = torch.zeros(len(pictures), size, size, 3 * len(framings), dtype=torch.uint8)
+    pixels = pixels.permute(0, 3, 1, 2)
+    for row, picture in zip(pixels.split(1), pictures, strict=True):
+        for number, image in enumerate(picture.framed(framings)):
+            view_of(row, number, image.width).numpy()[0] = np.asarray(image).transpose(2, 0, 1)
+    return pixels
+
+
+def view_of(pixels: Tensor, number: int, size: int) -> Tensor:
+    """The part of `framed` pixels that holds one framing. A smaller one lies in the middle."""
+    start = (pixels.shape[2] - size) // 2
+    return pixels[:, 3 * number : 3 * number + 3, start : start + size, start : start + size]
+
+
+def decoded(batches: Sequence[Sequence[Picture]], framings: Sequence[Framing]) -> Iterator[Tensor]:
     waiting: deque[Future[Tensor]] = deque()
     for batch in batches:
-        waiting.append(_decoders.submit(stacked, batch, size))
+        waiting.append(_decoders.submit(framed, batch, framings))
         if len(waiting) > _AHEAD:
             yield waiting.popleft().result()
     while waiting:

@@ -1,8 +1,9 @@
 """The one reader: an image, a folder or a zip to a set of labelled or unlabelled pictures."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +17,7 @@ from adapt.data import images
 from adapt.data.entries import Entry
 from adapt.data.label_lists import may_be_list, read_lists
 from adapt.data.layout import ALL_DOMAINS, Layout
-from adapt.data.names import Vocabulary, fold
+from adapt.data.names import Vocabulary, fold, some_of
 from adapt.data.outputs import without_outputs
 from adapt.data.picture import Picture, picture_of, read_picture
 from adapt.errors import Refusal
@@ -47,19 +48,29 @@ class TargetSet:
         return dict(Counter(p.unknown_label for p in self.pictures if p.unknown_label))
 
     def relabelled(self, mapping: Mapping[str, str], classes: Sequence[str]) -> "TargetSet":
-        """With labels that are no class of the pack mapped to ones that are."""
+        """With labels that are none of the classes mapped to ones that are."""
         known, renamed = Vocabulary(classes), {}
         for written, name in mapping.items():
             if fold(written) not in map(fold, self.unknown_labels):
                 raise Refusal(f"This set has no folder or label '{written}' left to map.")
             renamed[fold(written)] = known.find(name)
             if not known.find(name):
-                raise Refusal(f"'{name}' is not one of the classes {', '.join(classes)}.")
+                raise Refusal(f"'{name}' is not one of the classes {some_of(classes)}.")
         pictures = (
             replace(picture, label=label, unknown_label=None)
             if (label := renamed.get(fold(picture.unknown_label or "")))
             else picture
             for picture in self.pictures
+        )
+        return replace(self, pictures=tuple(pictures))
+
+    def scored_on(self, classes: Collection[str]) -> "TargetSet":
+        """Any other label no longer counts."""
+        pictures = (
+            replace(p, label=None, unknown_label=p.label)
+            if p.label and p.label not in classes
+            else p
+            for p in self.pictures
         )
         return replace(self, pictures=tuple(pictures))
 
@@ -110,7 +121,7 @@ def read_entries(
     pictures = []
     for picture in target.pictures:
         written = listing.labels.get(picture.file) or folders.get(picture.file)
-        label = vocabulary.find(written) if written else None
+        label = vocabulary.find(written) if written else _wordnet_label(picture.file, vocabulary)
         pictures.append(replace(picture, label=label, unknown_label=None if label else written))
     skipped = (*target.skipped, *(Skipped(*each) for each in listing.skipped))
     domains = (*layout.domains, ALL_DOMAINS) if layout.domains else ()
@@ -138,10 +149,17 @@ def read_items(items: Sequence[Item], classes: Sequence[str], side: int) -> Targ
         if isinstance(item, Image.Image):
             result: Picture | Skipped = picture_of(str(index), images.prepared(item, side), side)
         elif isinstance(result := from_files[index], Picture):
-            result = replace(result, label=vocabulary.find(paths[index].parent.name))
+            label = vocabulary.find(paths[index].parent.name)
+            result = replace(result, label=label or _wordnet_label(result.file, vocabulary))
         results.append(result)
     above = {p.parent.parent.name for p in paths.values() if vocabulary.find(p.parent.name)}
     return replace(_sorted_out(results, "this list"), folder_names=tuple(sorted(above)))
+
+
+def _wordnet_label(file: str, classes: Vocabulary) -> str | None:
+    """ImageNet's own files start with the id of their class."""
+    found = re.match(r"n\d{8}(?=_)", Path(file).name)
+    return classes.find(found[0]) if found else None
 
 
 def _check_limits(entries: Sequence[Entry]) -> None:

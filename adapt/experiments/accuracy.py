@@ -6,12 +6,13 @@ from typing import Any
 
 from adapt.data.names import fold
 from adapt.data.target import TargetSet
+from adapt.engine.plan import make_plan
 from adapt.errors import Refusal
+from adapt.evaluation.result import Result
 from adapt.experiments import tables
-from adapt.experiments.cells import Cells, Mark, marks_of
 from adapt.experiments.domains import held_out, tuning_fifth
-from adapt.plan import make_plan
-from adapt.result import Result
+from adapt.experiments.run_cache import Mark, RunCache, marks_of
+from adapt.methods import find
 
 # TEPLA's rate and BatchNorm momentum for each of its data sets.
 PRESETS = {
@@ -20,30 +21,29 @@ PRESETS = {
     "vlcs": {"rate": 1e-4, "momentum": 0.001},
     "terra-incognita": {"rate": 1e-4, "momentum": 0.001},
 }
-_WITH_PRESETS = ("tepla", "tepla-soft", "shot", "decision")
 
 
 @dataclass(frozen=True)
 class Protocol:
-    cells: Cells
+    cache: RunCache
     domains: Mapping[str, TargetSet]
     seeds: Sequence[int]
     preset: str | None = None
 
     def results(self, name: str, target: TargetSet, **changes: Any) -> list[Result]:
         """One for each seed."""
-        cells = self.cells
-        if self.preset and changes["method"] in _WITH_PRESETS:
-            given = cells.settings.changes()
+        cache, method = self.cache, find(changes["method"])
+        if self.preset and method.is_stream and not method.ignores("momentum"):
+            given = cache.settings.changes()
             changes |= {k: value for k, value in PRESETS[self.preset].items() if k not in given}
-        plan = make_plan(cells.pack, target, cells.settings_with(**changes))
-        entries = cells.pack.checkpoints(plan.method.kind)
-        if any(fold(name) in map(fold, entries[c].domains) for c in plan.checkpoints):
+        plan = make_plan(cache.pack, target, cache.settings_with(**changes))
+        trained = cache.pack.domains(method.family)
+        if any(fold(name) in map(fold, trained[c]) for c in plan.checkpoints):
             raise Refusal(
                 f"Every model that {plan.method.name} could use was trained on {name}, so it is "
                 "no fair target: train the pack with --leave-one-out, or choose other --domains."
             )
-        return [cells.results(name, [target], seed=seed, **changes)[0] for seed in self.seeds]
+        return [cache.results(name, [target], seed=seed, **changes)[0] for seed in self.seeds]
 
     def marks(self, **changes: Any) -> dict[str, list[Mark]]:
         return {

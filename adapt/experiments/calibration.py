@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from adapt.data.target import TargetSet
+from adapt.evaluation.result import Prediction
 from adapt.experiments import tables
-from adapt.experiments.cells import Cells
-from adapt.result import Prediction
+from adapt.experiments.run_cache import RunCache
 
 _BINS = 10
 
@@ -20,10 +20,10 @@ def error(predictions: Sequence[Prediction]) -> float:
     return 100 * np.abs(np.bincount(bins, gaps)).sum() / len(predictions)
 
 
-def table(cells: Cells, sets: Mapping[str, TargetSet], methods: Sequence[str]) -> str:
+def table(cache: RunCache, sets: Mapping[str, TargetSet], methods: Sequence[str]) -> str:
     rows = []
     for method in methods:
-        runs = [cells.results(n, [each], method=method)[0].predictions for n, each in sets.items()]
+        runs = [cache.results(n, [each], method=method)[0].predictions for n, each in sets.items()]
         pairs = (np.mean([(p.confidence, p.prediction == p.label) for p in run], 0) for run in runs)
         pooled = [prediction for run in runs for prediction in run]
         shown = (f"{100 * sure:.0f} / {100 * right:.0f}" for sure, right in pairs)

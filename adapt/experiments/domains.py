@@ -8,15 +8,15 @@ from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
 from adapt.data.tree import Tree, named_after
 from adapt.errors import Refusal
-from adapt.models.pack import Pack
+from adapt.models.model_set import ModelSet
 
 
-def read_domains(data: str, pack: Pack, only: Sequence[str] | None) -> dict[str, TargetSet]:
+def read_domains(data: str, pack: ModelSet, only: Sequence[str] | None) -> dict[str, TargetSet]:
     tree = Tree(data)
     return {name: labelled(tree.read(name, pack.classes, pack.side)) for name in tree.domains(only)}
 
 
-def sample_domains(pack: Pack) -> dict[str, TargetSet]:
+def sample_domains(pack: ModelSet) -> dict[str, TargetSet]:
     """Those that have any of the pack's classes."""
     sets = {n: catalogue.named_target(f"sample:{n}", pack.classes) for n in catalogue.DRAWN_DOMAINS}
     return {

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from adapt import plots
 from adapt.data.tree import Tree
 from adapt.errors import Refusal
 from adapt.experiments import tables
 from adapt.experiments.accuracy import Protocol
-from adapt.experiments.cells import Cells, Mark, marks_of
 from adapt.experiments.domains import labelled
+from adapt.experiments.run_cache import Mark, RunCache, marks_of
 from adapt.files import write_whole
 from adapt.models.pack import open_pack
+from adapt.report import plots
 from adapt.settings import Settings
-from adapt.training.command import train
 from adapt.training.options import Options
+from adapt.training.train import train
 
 ENTROPY_WEIGHTS = (0, 0.1, 0.5, 1)
 _GENERALISATION = {
@@ -72,8 +72,8 @@ class Trials:
             out = self.folder / "packs" / f"{options.variant}-{key[:12]}"
             pack = open_pack(out) if out.exists() else train(self.data, out, options, self.settings)
             pictures = labelled(tree.read(target, pack.classes))
-            cells = Cells(self.folder, pack, self.settings)
-            marks += cells.marks(target, [pictures], method=method, seed=seed)
+            cache = RunCache(self.folder, pack, self.settings)
+            marks += cache.marks(target, [pictures], method=method, seed=seed)
         return marks
 
     def row(self, method: str, adapts: bool = False, **training: Any) -> Row:

@@ -21,10 +21,10 @@ import psutil
 
 from adapt.data.catalogue import SAMPLES
 from adapt.errors import Refusal
+from adapt.evaluation.result import Result, read_saved_run
 from adapt.experiments import tables
 from adapt.experiments.browser import Browser, Server
-from adapt.links import Link
-from adapt.result import Result, read_saved_run
+from adapt.serving.links import Link
 from adapt.serving.replays import Replays
 from adapt.settings import Settings
 from adapt.teaching import lessons

@@ -16,17 +16,18 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 from tqdm import tqdm
 
-from adapt import backend, frozen, methods
+from adapt import backend, methods
 from adapt.backend import Backend, measure
 from adapt.data import stream
 from adapt.data.catalogue import open_target
 from adapt.data.target import TargetSet
+from adapt.engine import frozen
+from adapt.engine.plan import make_plan
+from adapt.engine.run import Run
 from adapt.errors import Refusal
 from adapt.experiments import reference, tables
-from adapt.models.loader import load_model
+from adapt.models.family import Family
 from adapt.models.pack import open_pack
-from adapt.plan import make_plan
-from adapt.run import Run
 from adapt.settings import Settings
 
 LITERAL_SCRAMBLES = 128
@@ -52,8 +53,8 @@ Steps = Iterator[int]  # each `next` is one step, and gives its number of pictur
 
 def _plain_steps(target: TargetSet, settings: Settings) -> Steps:
     plan = make_plan(open_pack(settings.pack), target, settings)
-    models = [load_model(plan.pack, plan.method.kind, name, Backend()) for name in plan.checkpoints]
-    is_geos = plan.method.kind == "ges"
+    models = [plan.pack.load(plan.method.family, name, Backend()) for name in plan.checkpoints]
+    is_geos = plan.method.family is Family.ONE_PICTURE
     pictures = stream.ordered(target.pictures, settings.order, settings.seed, settings.limit)
     batches = stream.batched(pictures, 1 if is_geos else settings.batch_size)
     tensors = [models[0].normalise(stream.stacked(b, plan.size)).contiguous() for b in batches]
@@ -106,11 +107,11 @@ def _time(path: str, settings: Settings, is_plain: bool) -> Timing:
     next(steps)
     warm_up = time.perf_counter() - started
     if not is_plain:  # The plain form has no frozen comparison, so that is timed by itself.
-        kind = methods.find(settings.method or "").kind
-        size = 1 if kind == "ges" else settings.batch_size
-        unadapted = methods.FROZEN[kind].applicable(settings)
+        family = methods.find(settings.method or "").family
+        size = 1 if family is Family.ONE_PICTURE else settings.batch_size
+        unadapted = methods.FROZEN[family].applicable(settings)
         comparison = steps_for(
-            replace(unadapted, method=methods.FROZEN[kind].name, batch_size=size)
+            replace(unadapted, method=methods.FROZEN[family].name, batch_size=size)
         )
         next(comparison)
         frozen_seconds = _seconds_each(comparison)
@@ -133,7 +134,7 @@ def table(path: str, settings: Settings, works: Sequence[str], steps: int | None
     spawn = multiprocessing.get_context("spawn")
     for work in tqdm(works, desc="timing"):
         pack, names = WORKS[work]
-        is_geos = methods.find(names[0]).kind == "ges"
+        is_geos = methods.find(names[0]).family is Family.ONE_PICTURE
         timings: list[Timing] = []
         for method, is_plain in [(names[0], True), *((name, False) for name in names)]:
             in_flight = 1 if is_plain else chosen.pictures_in_flight

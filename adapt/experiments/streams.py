@@ -9,8 +9,8 @@ from adapt.data.picture import Picture
 from adapt.data.stream import batched
 from adapt.data.target import TargetSet
 from adapt.experiments import tables
-from adapt.experiments.cells import Cells, Mark
 from adapt.experiments.domains import subset
+from adapt.experiments.run_cache import Mark, RunCache
 
 Pictures = Sequence[Picture]
 Dice = np.random.RandomState
@@ -83,7 +83,7 @@ _FROM_EACH_OTHER_DOMAIN = 56
 
 
 def _marks(
-    cells: Cells,
+    cache: RunCache,
     kind_name: str,
     method: str,
     domains: Mapping[str, TargetSet],
@@ -92,7 +92,7 @@ def _marks(
     kind, marks = KINDS[kind_name], []
     starts_from_a_source = kind.with_own_source or kind.then_other_domains
     for name, target in (domains if starts_from_a_source else {**domains, **samples}).items():
-        dice = Dice([cells.settings.seed, *f"{kind_name} {name}".encode()])
+        dice = Dice([cache.settings.seed, *f"{kind_name} {name}".encode()])
         streams = kind.streams(target.pictures, dice)
         if kind.then_other_domains:
             others = [_draw(s.pictures, _FROM_EACH_OTHER_DOMAIN, dice) for s in samples.values()]
@@ -102,12 +102,12 @@ def _marks(
             for stream in streams
         ]
         settings = {"method": method, "order": "as-given", **kind.settings}
-        marks += cells.marks(f"{kind_name}, {name}", sets, **settings)
+        marks += cache.marks(f"{kind_name}, {name}", sets, **settings)
     return marks
 
 
 def table(
-    cells: Cells,
+    cache: RunCache,
     domains: Mapping[str, TargetSet],
     samples: Mapping[str, TargetSet],
     method: str,
@@ -116,7 +116,7 @@ def table(
     """Gains over the frozen models, and whether each kind meets the floor."""
     names, rows, pooled = [*domains, *samples], [], []
     for kind in kinds:
-        marks = _marks(cells, kind, method, domains, samples)
+        marks = _marks(cache, kind, method, domains, samples)
         parts = [[mark for mark in marks if mark.file.startswith(f"{name}/")] for name in names]
         scores = [tables.score(part) if part else None for part in parts]
         pooled.append(whole := tables.score(marks))
@@ -129,13 +129,16 @@ def table(
 
 
 def short_table(
-    cells: Cells, domains: Mapping[str, TargetSet], methods: Sequence[str], lengths: Sequence[int]
+    cache: RunCache,
+    domains: Mapping[str, TargetSet],
+    methods: Sequence[str],
+    lengths: Sequence[int],
 ) -> str:
     """How quickly each method helps: the first pictures of one shuffled stream of each domain."""
     rows = []
     for method in methods:
         runs = [
-            cells.marks(f"short, {name}", [target], method=method, limit=max(lengths))
+            cache.marks(f"short, {name}", [target], method=method, limit=max(lengths))
             for name, target in domains.items()
         ]
         for length in lengths:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adapt.experiments.cells import Mark
+from adapt.experiments.run_cache import Mark
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from adapt import plots
 from adapt.data import stream
 from adapt.data.hub_sets import OFFICE_HOME, PACS
+from adapt.engine.plan import make_plan
 from adapt.errors import Refusal
 from adapt.experiments import tables
 from adapt.experiments.accuracy import Protocol
-from adapt.experiments.cells import Mark, marks_of
 from adapt.experiments.domains import subset
+from adapt.experiments.run_cache import Mark, marks_of
 from adapt.files import write_whole
-from adapt.plan import make_plan
+from adapt.report import plots
 
 METHODS = (
     *("majority", "entropy-weighting", "lowest-entropy", "random-source", "average"),
@@ -45,15 +45,15 @@ def batch_size(protocol: Protocol) -> str:
         accuracies = [tables.score(row[name]).accuracy / 100 for row in marked.values()]
         plot.plot(list(marked), accuracies, lw=2, label=plots.plain(name), **plots.style(number))
     plots.as_shares(plot)
-    write_whole(protocol.cells.folder / "figure-2.png", plots.render(plots.finish(plot), dpi=200))
+    write_whole(protocol.cache.folder / "figure-2.png", plots.render(plots.finish(plot), dpi=200))
     return tables.by_domain("Figure 2: batch size", marked)
 
 
 def arrivals(protocol: Protocol) -> str:
     """The target passes once more for each source that joins, and nothing is reset."""
-    settings, rows = protocol.cells.settings_with("tepla"), dict[str, dict[str, list[Mark]]]()
+    settings, rows = protocol.cache.settings_with("tepla"), dict[str, dict[str, list[Mark]]]()
     for name, target in protocol.domains.items():
-        sources = make_plan(protocol.cells.pack, target, settings).sources
+        sources = make_plan(protocol.cache.pack, target, settings).sources
         order = [s for s in _ARRIVALS if s in sources] + [s for s in sources if s not in _ARRIVALS]
         for seed in protocol.seeds:
             pictures = stream.ordered(target.pictures, "shuffled", seed, settings.limit)
@@ -77,7 +77,7 @@ def batches(protocol: Protocol) -> str:
         run = protocol.results(name, target, method="tepla")[0]
         for number, draw in ((3, plots.accuracy), (5, plots.gradient_norms)):
             figure = plots.render(draw(run), dpi=200)
-            write_whole(protocol.cells.folder / f"figure-{number}-{name}.png", figure)
+            write_whole(protocol.cache.folder / f"figure-{number}-{name}.png", figure)
         gains = plots.batch_accuracy(run) - plots.batch_accuracy(run, frozen=True)
         norms = np.array([list(step.gradient_norms.values()) for step in run.steps])
         means = sorted(zip(norms.mean(0), run.sources, strict=True))

@@ -8,14 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from adapt.backend.graphs import Tensors
-from adapt.methods import optimisers, shot, tepla
+from adapt.methods import needs, optimisers, shot, tepla
 from adapt.methods.ensemble import Ensemble, Learner
+from adapt.methods.method import LEARNING, Method, register
 from adapt.methods.outcome import Outcome
 from adapt.models import norms
-from adapt.models.networks import Model
+from adapt.models.source import Source
 from adapt.settings import Settings
 
-BLEND_BOLDNESS = 10  # the blend is new, and so learns faster than the sources
+BLEND_RATE_SCALE = 10  # the blend is new, and so learns faster than the sources
 
 
 @dataclass
@@ -23,19 +24,18 @@ class State:
     ensemble: Ensemble
     blend: Tensors
 
-    def add(self, model: Model) -> None:
-        self.ensemble.add(model)
+    def add(self, source: Source) -> None:
+        self.ensemble.add(source)
         self.blend = _even_blend(self.ensemble)
 
 
 def _even_blend(ensemble: Ensemble) -> Tensors:
-    like = ensemble.learners[0].model.weights["classifier.bias"]
-    blend = {"blend": like.new_zeros(len(ensemble.learners))}
+    blend = {"blend": ensemble.learners[0].own["steps"].new_zeros(len(ensemble.learners))}
     return blend | optimisers.fresh(ensemble.settings.optimiser, blend)
 
 
-def start(models: Sequence[Model], settings: Settings) -> State:
-    ensemble = tepla.start(models, settings)
+def start(sources: Sequence[Source], settings: Settings) -> State:
+    ensemble = tepla.start(sources, settings)
     return State(ensemble, _even_blend(ensemble))
 
 
@@ -54,19 +54,19 @@ def _update(
 ) -> Tensors:
     assert settings.rate is not None
     attempts = [learner.attempt(images, norms.Batch(settings.momentum)) for learner in learners]
-    scores = torch.stack([attempt.scores for attempt in attempts]).detach().requires_grad_()
+    logits = torch.stack([attempt.logits for attempt in attempts]).detach().requires_grad_()
     blend = own["blend"].detach().requires_grad_()
-    blended = (_shares(blend) * scores).sum(0)
-    features = _shares(blend) * torch.stack([attempt.features for attempt in attempts])
-    labels = shot.nearest_centres(features.transpose(0, 1).flatten(1), blended.softmax(1))
+    blended = (_shares(blend) * logits).sum(0)
+    features = [share * each.features for share, each in zip(_shares(blend), attempts, strict=True)]
+    labels = shot.nearest_centres(torch.cat(features, 1), blended.softmax(1))
 
     # The one loss comes apart, by the chain rule, into a step for each source.
-    to_scores, to_blend = torch.autograd.grad(shot.loss(blended, labels), [scores, blend])
+    to_logits, to_blend = torch.autograd.grad(shot.loss(blended, labels), [logits, blend])
     gradient_norms = [
-        attempt.descend((attempt.scores * pull).sum(), settings)
-        for attempt, pull in zip(attempts, to_scores, strict=True)
+        attempt.descend((attempt.logits * pull).sum(), settings)
+        for attempt, pull in zip(attempts, to_logits, strict=True)
     ]
-    rate = settings.rate * BLEND_BOLDNESS
+    rate = settings.rate * BLEND_RATE_SCALE
     optimisers.descend(settings.optimiser, own, ["blend"], [to_blend], rate)
 
     votes = torch.stack([learner.predict(images) for learner in learners])
@@ -76,3 +76,21 @@ def _update(
         "pseudo_labels": labels,
         "gradient_norms": torch.stack(gradient_norms),
     }
+
+
+register(
+    Method(
+        "decision",
+        "DECISION",
+        "As SHOT, but on one blend of the sources, whose shares are learned too.",
+        start,
+        step,
+        rate=5e-4,
+        settings=(*LEARNING, "momentum"),
+        needs=(needs.scales_and_shifts,),
+        needs_mixed_batches=True,
+        is_advanced=True,
+        diagram="batch blend centres shot-loss descend blended-answer",
+        place=15,
+    )
+)

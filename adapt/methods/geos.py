@@ -14,9 +14,12 @@ from torch import Tensor
 from adapt.backend import graphs
 from adapt.backend.graphs import Tensors
 from adapt.methods import optimisers
+from adapt.methods.method import PRACTICE, Method, register
 from adapt.methods.outcome import Outcome
 from adapt.models import augment, norms, puzzles
-from adapt.models.networks import Model, ges_class_map, puzzle_scores
+from adapt.models.family import Family
+from adapt.models.manifest import WITH_AUXILIARY_PUZZLES
+from adapt.models.networks import Model, ges_class_map, puzzle_logits
 from adapt.models.resnet import pool
 from adapt.settings import Settings
 
@@ -124,22 +127,22 @@ class Episode:
 
     @torch.enable_grad()
     def learn(self) -> Tensor | None:
-        """One step on the auxiliary block. Returns the puzzle scores from before it."""
+        """One step on the auxiliary block. Returns the puzzle logits from before it."""
         settings, recipe = self.state.settings, self.state.recipe
         features, answers = self._draw() if settings.scrambles else self.puzzles()
         parameters = {name: self._own[name].detach().requires_grad_() for name in self._names}
         norm = norms.Batch(settings.momentum * recipe.moves_statistics)
-        scores = puzzle_scores(self.state.model.layers(self._own | parameters, norm), features)
-        losses = F.cross_entropy(scores.mT, answers.expand(len(scores), -1), reduction="none")
+        logits = puzzle_logits(self.state.model.layers(self._own | parameters, norm), features)
+        losses = F.cross_entropy(logits.mT, answers.expand(len(logits), -1), reduction="none")
         descend(PUZZLE_WEIGHT * losses.mean(1).sum(), parameters, self._own, settings)
         for name, seen in self._seen.items():
             self._own[name].lerp_(seen, settings.momentum)
-        return scores.detach()
+        return logits.detach()
 
-    def marks(self, scores: Tensor | None = None) -> Tensor:
+    def marks(self, logits: Tensor | None = None) -> Tensor:
         """The first picture's loss on the posed puzzles, and the share that it solves."""
         features, answers = self.puzzles()
-        own = (self.guess(features) if scores is None else scores)[0]
+        own = (self.guess(features) if logits is None else logits)[0]
         solved = (own.argmax(1) == answers).float().mean()
         return torch.stack([F.cross_entropy(own, answers), solved])
 
@@ -147,8 +150,8 @@ class Episode:
         """One step, and the marks from before it."""
         # With random scrambles it learns from other puzzles than are marked.
         before = self.marks() if self.state.settings.scrambles else None
-        scores = self.learn()
-        return self.marks(scores) if before is None else before
+        logits = self.learn()
+        return self.marks(logits) if before is None else before
 
     def movement(self) -> Tensor:
         """How far the block's last kernel has moved, over its size: the most of the N."""
@@ -169,14 +172,14 @@ class Episode:
             self._whole = [_side_by_side(backbone(view), count) for view in views]
         layers = model.layers(self._own)
         maps = [ges_class_map(layers, view)[0].unflatten(0, (count, -1)) for view in self._whole]
-        scores = torch.stack([layers.linear(pool(view), "classifier") for view in maps])
-        return scores.softmax(2).mean(0), maps[0]
+        logits = torch.stack([layers.linear(pool(view), "classifier") for view in maps])
+        return logits.softmax(2).mean(0), maps[0]
 
     @torch.no_grad()
     def guess(self, features: Tensor, adapted: bool = True) -> Tensor:
-        """Puzzle scores in the BatchNorm mode of `learn`, so that all can be compared."""
+        """Puzzle logits in the BatchNorm mode of `learn`, so that all can be compared."""
         own = self._own if adapted else None
-        return puzzle_scores(self.state.model.layers(own, norms.Batch()), features)
+        return puzzle_logits(self.state.model.layers(own, norms.Batch()), features)
 
     def puzzles(self) -> tuple[Tensor, Tensor]:
         """Each posed permutation once. The backbone is frozen, so one pass serves every step."""
@@ -203,3 +206,22 @@ class Episode:
 def _side_by_side(features: Tensor, pictures: int) -> Tensor:
     """(V · N) × C × 7 × 7 -> V × (N · C) × 7 × 7."""
     return features.unflatten(0, (-1, pictures)).flatten(1, 2)
+
+
+register(
+    Method(
+        "geos",
+        "GeOS (paper)",
+        "A small block of the network learns to solve this picture's puzzles, then helps name it.",
+        start,
+        step,
+        family=Family.ONE_PICTURE,
+        variants=WITH_AUXILIARY_PUZZLES,
+        rate=1e-3,
+        practises_puzzles=True,
+        wildest_movement=0.24,
+        settings=(*PRACTICE, "momentum", "move_backbone"),
+        diagram="scramble puzzle-loss block-step classify",
+        place=9,
+    )
+)

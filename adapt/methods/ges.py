@@ -1,18 +1,20 @@
 """No adaptation: the frozen GeS network."""
 
-from collections.abc import Sequence
+from adapt.methods.average import start, step
+from adapt.methods.method import Method, register
+from adapt.models.family import Family
 
-import torch
-from torch import Tensor
-
-from adapt.methods.average import start
-from adapt.methods.outcome import Outcome
-from adapt.models.networks import Model, ges_scores
-
-__all__ = ["start", "step"]
-
-
-@torch.no_grad()
-def step(models: Sequence[Model], images: Tensor) -> Outcome:
-    votes = torch.stack([ges_scores(model.layers(), images).softmax(1) for model in models])
-    return Outcome(votes.mean(0), votes)
+register(
+    Method(
+        "ges",
+        "Frozen GeS",
+        "The puzzle-trained network as it was trained.",
+        start,
+        step,
+        family=Family.ONE_PICTURE,
+        is_frozen=True,
+        settings=(),
+        diagram="features classify",
+        place=6,
+    )
+)

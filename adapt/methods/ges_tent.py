@@ -8,18 +8,19 @@ from torch import Tensor
 
 from adapt.methods import geos, geos_plus, optimisers, tent
 from adapt.methods.geos import step
+from adapt.methods.method import Method, register
 from adapt.models import norms
-from adapt.models.networks import Model, ges_class_map
+from adapt.models.family import Family
+from adapt.models.manifest import WITH_AUXILIARY_PUZZLES
+from adapt.models.networks import Model, ges_class_map, scales_and_shifts
 from adapt.models.resnet import pool
 from adapt.settings import Settings
-
-__all__ = ["start", "step"]
 
 
 class Episode(geos.Episode):
     def __init__(self, state: geos.State, images: Tensor) -> None:
         super().__init__(state, images)
-        names = tent.convolutional_batch_norms(state.model)
+        names = scales_and_shifts(state.model, "backbone.")
         self._scales = {name: state.model.weights[name].clone() for name in names}
         self._own |= self._scales | optimisers.fresh("adam", self._scales)
 
@@ -29,8 +30,8 @@ class Episode(geos.Episode):
         assert rate is not None
         parameters = {name: own.detach().requires_grad_() for name, own in self._scales.items()}
         features = model.layers(parameters, norms.Batch()).backbone(self.images)
-        scores = model.layers().linear(pool(ges_class_map(model.layers(), features)), "classifier")
-        gradients = torch.autograd.grad(tent.entropy(scores), list(parameters.values()))
+        logits = model.layers().linear(pool(ges_class_map(model.layers(), features)), "classifier")
+        gradients = torch.autograd.grad(tent.entropy(logits), list(parameters.values()))
         optimisers.descend("adam", self._own, list(parameters), gradients, rate)
         self._whole = None
 
@@ -43,3 +44,21 @@ class Episode(geos.Episode):
 def start(models: Sequence[Model], settings: Settings) -> geos.State:
     recipe = geos.Recipe(norms.Batch(), geos_plus.RECIPE.puzzles, (), episode=Episode)
     return geos.start(models, settings, recipe)
+
+
+register(
+    Method(
+        "ges-tent",
+        "Tent, one picture",
+        "The picture is a batch of its own, whose statistics remove its class along with its "
+        "style.",
+        start,
+        step,
+        family=Family.ONE_PICTURE,
+        variants=WITH_AUXILIARY_PUZZLES,
+        rate=1e-3,
+        settings=("rate", "iterations"),
+        diagram="picture-statistics own-entropy classify",
+        place=8,
+    )
+)

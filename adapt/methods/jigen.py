@@ -8,9 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from adapt.methods import geos, optimisers
+from adapt.methods.method import Method, register
 from adapt.methods.outcome import Outcome
 from adapt.models import norms, puzzles
-from adapt.models.networks import Model, ges_scores
+from adapt.models.family import Family
+from adapt.models.networks import Model, ges_logits
 from adapt.models.resnet import pool
 from adapt.settings import Settings
 
@@ -46,9 +48,28 @@ def _adapted(state: State, image: Tensor) -> tuple[Tensor, Tensor]:
     for _ in range(settings.iterations):
         parameters = {name: own[name].detach().requires_grad_() for name in names}
         layers = model.layers(parameters, norms.Batch())
-        scores = layers.linear(pool(layers.backbone(scrambles)), "puzzle")
-        geos.descend(PUZZLE_WEIGHT * F.cross_entropy(scores, answers), parameters, own, settings)
+        logits = layers.linear(pool(layers.backbone(scrambles)), "puzzle")
+        geos.descend(PUZZLE_WEIGHT * F.cross_entropy(logits, answers), parameters, own, settings)
     with torch.no_grad():
         kernels = [(own[name], model.weights[name]) for name in names if own[name].ndim == 4]
         moved = torch.stack([now.dist(before) / before.norm() for now, before in kernels])
-        return ges_scores(model.layers(own), image).softmax(1), moved.max()
+        return ges_logits(model.layers(own), image).softmax(1), moved.max()
+
+
+register(
+    Method(
+        "jigen-os",
+        "JiGen with one-sample steps",
+        "The whole backbone learns from this picture's puzzles. It needs a JiGen pack.",
+        start,
+        step,
+        family=Family.ONE_PICTURE,
+        is_advanced=True,
+        variants=("jigen",),
+        rate=1e-3,
+        wildest_movement=0.24,
+        settings=("rate", "iterations"),
+        diagram="scramble backbone-step classify-plain",
+        place=12,
+    )
+)

@@ -22,6 +22,20 @@ class Outcome:
         return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
 
 
+@dataclass(frozen=True)
+class Record:
+    """All that a step computed, on the CPU."""
+
+    outcome: Outcome
+    frozen_votes: Tensor  # S × N × C
+    seconds: float
+    device: str
+
+    @property
+    def size(self) -> int:
+        return sum(t.nbytes for t in (self.frozen_votes, *self.outcome.tensors().values()))
+
+
 def sharpened(probabilities: Tensor, power: Tensor) -> Tensor:
     """No answer changes."""
     return (probabilities.log() * power).softmax(-1)

@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from adapt.backend.graphs import Tensors
+from adapt.methods import needs
 from adapt.methods.ensemble import Ensemble, Learner
+from adapt.methods.method import LEARNING, Method, register
 from adapt.methods.outcome import Outcome
 from adapt.methods.tepla import start
 from adapt.models import norms
 from adapt.settings import Settings
-
-__all__ = ["start", "step"]
 
 LABEL_WEIGHT = 0.3
 
@@ -30,18 +30,18 @@ def _update(learners: Sequence[Learner], images: Tensor, settings: Settings) -> 
     def adapt(learner: Learner) -> tuple[Tensor, Tensor]:
         attempt = learner.attempt(images, norms.Batch(settings.momentum))
         labels = nearest_centres(attempt.features, attempt.probabilities)
-        return attempt.descend(loss(attempt.scores, labels), settings), learner.predict(images)
+        return attempt.descend(loss(attempt.logits, labels), settings), learner.predict(images)
 
-    results = learners[0].model.backend.each(adapt, learners)
+    results = learners[0].source.backend.each(adapt, learners)
     gradient_norms, votes = (torch.stack(column) for column in zip(*results, strict=True))
     return {"probabilities": votes.mean(0), "votes": votes, "gradient_norms": gradient_norms}
 
 
-def loss(scores: Tensor, labels: Tensor) -> Tensor:
-    probabilities = scores.softmax(1)
-    unsureness = -(probabilities * scores.log_softmax(1)).sum(1).mean()
+def loss(logits: Tensor, labels: Tensor) -> Tensor:
+    probabilities = logits.softmax(1)
+    unsureness = -(probabilities * logits.log_softmax(1)).sum(1).mean()
     variety = torch.special.entr(probabilities.mean(0) + 1e-5).sum()
-    return unsureness - variety + LABEL_WEIGHT * F.cross_entropy(scores, labels)
+    return unsureness - variety + LABEL_WEIGHT * F.cross_entropy(logits, labels)
 
 
 @torch.no_grad()
@@ -54,3 +54,21 @@ def nearest_centres(features: Tensor, probabilities: Tensor) -> Tensor:
         labels = likeness.masked_fill(~is_named, -2).argmax(1)
         members = F.one_hot(labels, members.shape[1]).float()
     return labels
+
+
+register(
+    Method(
+        "shot",
+        "SHOT on each source",
+        "Each source learns to give sure and varied answers that agree with the batch's clusters.",
+        start,
+        step,
+        rate=5e-4,
+        settings=(*LEARNING, "momentum"),
+        needs=(needs.scales_and_shifts,),
+        needs_mixed_batches=True,
+        is_advanced=True,
+        diagram="batch vote centres shot-loss descend predict",
+        place=14,
+    )
+)

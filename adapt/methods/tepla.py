@@ -7,17 +7,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from adapt.backend.graphs import Tensors
-from adapt.methods.ensemble import Attempt, Ensemble, Learner, batch_norm_parameters
+from adapt.methods import needs
+from adapt.methods.ensemble import Attempt, Ensemble, Learner
+from adapt.methods.method import LEARNING, Method, register
 from adapt.methods.outcome import Outcome
 from adapt.models import norms
-from adapt.models.networks import Model
+from adapt.models.source import Source
 from adapt.settings import Settings
 
 LABEL_SMOOTHING = 0.1
 
 
-def start(models: Sequence[Model], settings: Settings) -> Ensemble:
-    return Ensemble.start(models, settings, batch_norm_parameters)
+def start(sources: Sequence[Source], settings: Settings) -> Ensemble:
+    return Ensemble.start(sources, settings)
 
 
 def step(ensemble: Ensemble, images: Tensor) -> Outcome:
@@ -26,7 +28,7 @@ def step(ensemble: Ensemble, images: Tensor) -> Outcome:
 
 
 def _update(learners: Sequence[Learner], images: Tensor, settings: Settings) -> Tensors:
-    each = learners[0].model.backend.each
+    each = learners[0].source.backend.each
 
     # Lines 2 to 4: one pass on the batch's statistics gives the pseudo-labels and the losses.
     norm = norms.Batch(settings.momentum)
@@ -38,9 +40,9 @@ def _update(learners: Sequence[Learner], images: Tensor, settings: Settings) -> 
     # Lines 5 to 8: the sum of the losses comes apart into one step for each source.
     def learn(attempt: Attempt) -> Tensor:
         if settings.method == "tepla-soft":
-            loss = F.cross_entropy(attempt.scores, consensus)
+            loss = F.cross_entropy(attempt.logits, consensus)
         else:
-            loss = F.cross_entropy(attempt.scores, pseudo_labels, label_smoothing=LABEL_SMOOTHING)
+            loss = F.cross_entropy(attempt.logits, pseudo_labels, label_smoothing=LABEL_SMOOTHING)
         return attempt.descend(loss, settings)
 
     gradient_norms = torch.stack(each(learn, attempts))
@@ -53,3 +55,38 @@ def _update(learners: Sequence[Learner], images: Tensor, settings: Settings) -> 
         "pseudo_labels": pseudo_labels,
         "gradient_norms": gradient_norms,
     }
+
+
+register(
+    Method(
+        "tepla",
+        "TEPLA (paper)",
+        "The sources vote on a label for each picture, and each learns from the winning label.",
+        start,
+        step,
+        rate=5e-4,
+        settings=(*LEARNING, "momentum"),
+        needs=(needs.scales_and_shifts,),
+        needs_mixed_batches=True,
+        diagram="batch vote pseudo-label label-loss descend predict",
+        place=4,
+    )
+)
+
+
+register(
+    Method(
+        "tepla-soft",
+        "TEPLA, soft labels (paper)",
+        "As TEPLA, but each source learns from the averaged probabilities and not from one label.",
+        start,
+        step,
+        rate=5e-4,
+        settings=(*LEARNING, "momentum"),
+        needs=(needs.scales_and_shifts,),
+        needs_mixed_batches=True,
+        is_advanced=True,
+        diagram="batch vote soft-loss descend predict",
+        place=13,
+    )
+)

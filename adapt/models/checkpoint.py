@@ -10,6 +10,7 @@ from torch import Tensor
 
 from adapt.errors import Refusal
 from adapt.models import jigsaw
+from adapt.models.family import Family
 from adapt.models.manifest import Manifest
 from adapt.models.networks import WIDTHS, head_shapes
 from adapt.models.norms import Weights
@@ -25,7 +26,7 @@ def read_backbone(path: Path) -> dict[str, Tensor]:
 
 
 def read_checkpoint(
-    path: Path, imagenet: Weights, kind: str, manifest: Manifest
+    path: Path, imagenet: Weights, family: Family, manifest: Manifest
 ) -> dict[str, Tensor]:
     """Float32 weights, with exactly the keys and shapes of the network."""
     try:
@@ -35,7 +36,7 @@ def read_checkpoint(
     expected = {key: tuple(tensor.shape) for key, tensor in imagenet.items()}
     puzzles = weights.get("puzzle.bias", torch.empty(0)).numel()
     width = WIDTHS[manifest.backbone.architecture]
-    expected |= head_shapes(kind, manifest.variant, width, len(manifest.classes), puzzles)
+    expected |= head_shapes(family, manifest.variant, width, len(manifest.classes), puzzles)
     for key in sorted(expected.keys() | weights.keys()):
         if key not in weights:
             raise Refusal(f"{path.name} lacks the tensor {key}.")

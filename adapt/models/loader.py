@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from adapt import hub
 from adapt.backend import Backend
+from adapt.data import hub
 from adapt.errors import Refusal
 from adapt.models.checkpoint import read_backbone, read_checkpoint, read_permutations
+from adapt.models.family import Family
 from adapt.models.manifest import Backbone
-from adapt.models.networks import Model
+from adapt.models.networks import NETWORKS, Model
 from adapt.models.pack import Pack
 from adapt.models.puzzles import TURNS, Puzzle
 
@@ -19,23 +20,23 @@ _loaded: dict[tuple[object, ...], Model] = {}
 _permutations: dict[str, list[list[int]]] = {}
 
 
-def load_model(pack: Pack, kind: str, name: str, backend: Backend) -> Model:
+def load_model(pack: Pack, family: Family, name: str, backend: Backend) -> Model:
     """Loaded once in a process, and shared."""
-    key = (pack.folder, pack.manifest.model_dump_json(), kind, name, backend)
+    key = (pack.folder, pack.manifest.model_dump_json(), family, name, backend)
     with _loading:
         if key not in _loaded:
-            _loaded[key] = _load(pack, kind, name, backend)
+            _loaded[key] = _load(pack, family, name, backend)
         return _loaded[key]
 
 
-def _load(pack: Pack, kind: str, name: str, backend: Backend) -> Model:
+def _load(pack: Pack, family: Family, name: str, backend: Backend) -> Model:
     base, preprocessing = pack.manifest.backbone, pack.manifest.preprocessing
-    entry = pack.checkpoints(kind)[name]
+    entry = pack.checkpoints(family)[name]
     path = pack.verified(entry)
-    weights = read_checkpoint(path, load_backbone(base), kind, pack.manifest)
+    weights = read_checkpoint(path, load_backbone(base), family, pack.manifest)
     placed = {key: backend.place(tensor) for key, tensor in weights.items()}
-    fingerprint = f"{entry.sha256} {base.sha256} {preprocessing}"
-    return Model(name, fingerprint, preprocessing, placed, backend, pack.manifest.variant)
+    hashes = f"{entry.sha256} {base.sha256}"
+    return NETWORKS[family](name, hashes, preprocessing, placed, backend, pack.manifest.variant)
 
 
 def load_backbone(base: Backbone) -> dict[str, Tensor]:

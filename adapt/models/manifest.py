@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from adapt.data.names import fold
-from adapt.validation import check_format
+from adapt.errors import check_format
+from adapt.models.family import Family
 
 FORMAT = 1
 
@@ -33,6 +34,9 @@ class Preprocessing(_Strict):
     mean: tuple[float, float, float]
     deviation: tuple[Positive, Positive, Positive]
 
+    def size(self, family: Family) -> int:
+        return self.source_size if family == Family.STREAM else self.ges_size
+
 
 class Checkpoint(_Strict):
     # No part may start with a dot, so the file lies inside the pack.
@@ -55,8 +59,8 @@ class Manifest(_Strict):
     variant: Variant = "ges"  # of the network in `ges`
 
     @property
-    def by_kind(self) -> dict[str, dict[str, Checkpoint]]:
-        return {"sources": self.sources, "ges": self.ges}
+    def by_family(self) -> dict[Family, dict[str, Checkpoint]]:
+        return {Family.STREAM: self.sources, Family.ONE_PICTURE: self.ges}
 
     @model_validator(mode="before")
     @classmethod

@@ -1,18 +1,24 @@
 """Whose statistics a BatchNorm layer normalises by. Most methods differ mainly in this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 Weights = Mapping[str, Tensor]
-Norm = Callable[[Tensor, Weights, str], Tensor]  # (activations, weights, layer name)
 
 EPSILON = 1e-5
 AFFINE = ("weight", "bias")
 STATISTICS = ("running_mean", "running_var")
+
+
+class Norm(Protocol):
+    def __call__(
+        self, x: Tensor, weights: Weights, layer: str, epsilon: float = EPSILON
+    ) -> Tensor: ...
 
 
 def layer_names(weights: Weights) -> list[str]:
@@ -24,10 +30,10 @@ def tensors(weights: Weights, layer: str) -> list[Tensor]:
     return [weights[f"{layer}.{part}"] for part in STATISTICS + AFFINE]
 
 
-def stored(x: Tensor, weights: Weights, layer: str) -> Tensor:
+def stored(x: Tensor, weights: Weights, layer: str, epsilon: float = EPSILON) -> Tensor:
     """The running statistics: PyTorch's eval mode."""
     mean, variance, scale, shift = tensors(weights, layer)
-    return F.batch_norm(x, mean, variance, scale, shift, eps=EPSILON)
+    return F.batch_norm(x, mean, variance, scale, shift, eps=epsilon)
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,16 @@ class Batch:
     """The batch's statistics, as in train mode. A momentum moves the running ones in place."""
 
     momentum: float = 0.0
+    layers: tuple[str, ...] | None = None  # only in these; None is all
 
-    def __call__(self, x: Tensor, weights: Weights, layer: str) -> Tensor:
-        if x.numel() == x.shape[1]:  # one value for each channel has no variance
-            return stored(x, weights, layer)
+    def __call__(self, x: Tensor, weights: Weights, layer: str, epsilon: float = EPSILON) -> Tensor:
+        has_no_variance = x.numel() == x.shape[1]  # one value for each channel
+        if has_no_variance or (self.layers is not None and layer not in self.layers):
+            return stored(x, weights, layer, epsilon)
         mean, variance, scale, shift = tensors(weights, layer)
         if not self.momentum:  # the running statistics may be the shared ones
-            return F.batch_norm(x, None, None, scale, shift, True, eps=EPSILON)
-        return F.batch_norm(x, mean, variance, scale, shift, True, self.momentum, EPSILON)
+            return F.batch_norm(x, None, None, scale, shift, True, eps=epsilon)
+        return F.batch_norm(x, mean, variance, scale, shift, True, self.momentum, epsilon)
 
 
 def own_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,14 +66,14 @@ class OwnMixedIn:
     share: float | Tensor  # or N × 1, one for each picture
     into_batch: bool = False  # for training: the batch's statistics stand in for the stored ones
 
-    def __call__(self, x: Tensor, weights: Weights, layer: str) -> Tensor:
-        if x.ndim == 2:
-            return stored(x, weights, layer)
+    def __call__(self, x: Tensor, weights: Weights, layer: str, epsilon: float = EPSILON) -> Tensor:
+        if x.ndim != 4:
+            return stored(x, weights, layer, epsilon)
         exact = x.float()
         own_mean, own_variance = own_statistics(exact)
         mean, variance, scale, shift = tensors(weights, layer)
         if self.into_batch:
             mean, variance = own_mean.mean(0), own_variance.mean(0) + own_mean.var(0, correction=0)
-        scale = scale * (variance.lerp(own_variance, self.share) + EPSILON).rsqrt()
+        scale = scale * (variance.lerp(own_variance, self.share) + epsilon).rsqrt()
         shift = shift - mean.lerp(own_mean, self.share) * scale
         return torch.addcmul(shift[..., None, None], exact, scale[..., None, None]).to(x.dtype)

@@ -1,21 +1,44 @@
 """Packs of checkpoints: bundled, in a folder or on the Hub. Opening one needs no PyTorch."""
 
+import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from adapt import hub
+from adapt.data import hub
 from adapt.data.images import LONGEST_SIDE
-from adapt.errors import Refusal
+from adapt.data.picture import Framing
+from adapt.errors import Refusal, validating
+from adapt.models.family import Family
 from adapt.models.manifest import WITH_AUXILIARY_PUZZLES, Checkpoint, Manifest
+from adapt.models.model_set import ModelSet, activation_bytes
 from adapt.paths import WEIGHTS
-from adapt.validation import validating
+
+if TYPE_CHECKING:
+    from adapt.backend import Backend
+    from adapt.models.networks import Model
+    from adapt.models.norms import Weights
+    from adapt.models.source import Source
 
 MANIFEST = "pack.json"
 
+_EXAMPLE = """\
+import json, torch, torchvision, safetensors.torch, PIL.Image, torchvision.transforms.functional as T
+picture = T.to_tensor(PIL.Image.open("picture.jpg").convert("RGB").resize(({source_size}, {source_size}), 2))
+answers, nn = [], torch.nn
+for folder in {folders}:
+    classes, net = json.load(open(f"{{folder}}/classes.json")), nn.Sequential()
+    net.backbone = torchvision.models.{architecture}(); width, net.backbone.fc = net.backbone.fc.in_features, nn.Identity()
+    net.bottleneck, net.bn, net.classifier = nn.Linear(width, 256), nn.BatchNorm1d(256), nn.Linear(256, len(classes))
+    net.load_state_dict(safetensors.torch.load_file(f"{{folder}}/model.safetensors"))
+    answers.append(net.eval()(T.normalize(picture, {mean}, {deviation})[None]).softmax(1))
+print(classes[torch.cat(answers).mean(0).argmax()])"""  # noqa: E501
+
 
 @dataclass(frozen=True)
-class Pack:
+class Pack(ModelSet):
     manifest: Manifest
     folder: Path
     repository: str | None = None  # on the Hub; `folder` is then its snapshot in the cache
@@ -32,17 +55,62 @@ class Pack:
     def has_puzzles(self) -> bool:
         return bool(self.manifest.ges) and self.manifest.variant in WITH_AUXILIARY_PUZZLES
 
-    def checkpoints(self, kind: str) -> dict[str, Checkpoint]:
-        return self.manifest.by_kind[kind]
+    @property
+    def variant(self) -> str:
+        return self.manifest.variant
 
-    def size(self, kind: str) -> int:
-        sizes = self.manifest.preprocessing
-        return sizes.source_size if kind == "sources" else sizes.ges_size
+    def checkpoints(self, family: Family) -> dict[str, Checkpoint]:
+        return self.manifest.by_family[family]
+
+    def size(self, family: Family) -> int:
+        return self.manifest.preprocessing.size(family)
+
+    def domains(self, family: Family) -> dict[str, tuple[str, ...]]:
+        return {name: entry.domains for name, entry in self.checkpoints(family).items()}
+
+    def hashes(self, family: Family) -> dict[str, str]:
+        return {name: entry.sha256 for name, entry in self.checkpoints(family).items()}
+
+    def identity(self) -> list[object]:
+        manifest = self.manifest
+        return [manifest.classes, manifest.backbone.sha256, manifest.preprocessing.model_dump()]
+
+    def framings(self, family: Family) -> list[Framing]:
+        return [Framing(self.size(family))]
+
+    def activation_bytes(self, family: Family) -> float:
+        return activation_bytes(self.manifest.backbone.architecture, self.size(family))
+
+    def load(self, family: Family, name: str, backend: "Backend") -> "Model":
+        from adapt.models.loader import load_model  # needs PyTorch
+
+        return load_model(self, family, name, backend)
+
+    def narrowed(self, classes: Sequence[str]) -> ModelSet:
+        raise Refusal(
+            f"The setting classes is for stock models, and {self.name} is a pack: leave it out, "
+            "or give --model."
+        )
 
     @property
     def side(self) -> int:
-        """How many pixels to keep along each side of a picture."""
-        return max(LONGEST_SIDE, self.size("sources"), self.size("ges"))
+        return max(LONGEST_SIDE, *map(self.size, Family))
+
+    def exported(self, source: "Source", adapted: "Weights") -> dict[str, bytes]:
+        from safetensors.torch import save  # needs PyTorch
+
+        tensors = {name: t.cpu().contiguous() for name, t in {**source.weights, **adapted}.items()}
+        classes = json.dumps(self.classes).encode()
+        return {"model.safetensors": save(tensors), "classes.json": classes}
+
+    def loading_example(self, folders: Sequence[str]) -> str:
+        preprocessing, architecture = (
+            self.manifest.preprocessing,
+            self.manifest.backbone.architecture,
+        )
+        return _EXAMPLE.format(
+            folders=list(folders), architecture=architecture, **dict(preprocessing)
+        )
 
     def verified(self, entry: Checkpoint) -> Path:
         """The checkpoint's file, downloaded if need be, with its hash checked."""

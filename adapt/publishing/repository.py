@@ -8,7 +8,7 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from adapt import hub
+from adapt.data import hub
 from adapt.errors import Refusal
 from adapt.models.pack import MANIFEST, Pack
 

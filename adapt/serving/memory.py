@@ -5,12 +5,10 @@ from pathlib import Path
 
 import psutil
 
+from adapt.engine.plan import Plan
 from adapt.errors import Refusal
 from adapt.limits import Limit
-from adapt.plan import Plan
 
-# What autograd keeps of one picture in one model, at 224 px in float32.
-_ACTIVATIONS = {"resnet18": 19e6, "resnet50": 87e6}
 SINGLE_RUN = 50e6
 _STEP_SHARE = 0.8
 _HELD_SHARE = 0.06  # for each of: live runs, one-picture runs and large uploads
@@ -32,7 +30,8 @@ def held_budget() -> float:
 
 def held_by(plan: Plan) -> float:
     """Between its steps: the batches decoded ahead, and the run's own tensors."""
-    return 4 * plan.settings.batch_size * 3 * plan.size**2 + 3e6 * len(plan.checkpoints)
+    batch = plan.settings.batch_size * 3 * len(plan.framings) * plan.size**2
+    return 4 * batch + (3e6 + 8e3 * len(plan.pack.classes)) * len(plan.checkpoints)
 
 
 def step_budget() -> float:
@@ -42,7 +41,7 @@ def step_budget() -> float:
 def peak_of(plan: Plan, pictures: int) -> float:
     """What one step takes on a CPU. Too much for this server is a refusal."""
     settings, method = plan.settings, plan.method
-    each = _ACTIVATIONS[plan.pack.manifest.backbone.architecture] * (plan.size / 224) ** 2
+    each = plan.pack.activation_bytes(method.family)
     if method.learns_from_each_picture:
         needed = each * (settings.scrambles or 31) / 2
     else:

@@ -8,6 +8,7 @@ import logging
 import os
 import secrets
 import time
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,16 +18,16 @@ from safetensors.torch import save
 
 from adapt.backend import Backend
 from adapt.data.target import TargetSet
+from adapt.engine.plan import Plan
 from adapt.files import write_whole
 from adapt.limits import Limit
 from adapt.methods import BUILT_IN
-from adapt.methods.outcome import Outcome
-from adapt.plan import Plan
-from adapt.stepping import Record
+from adapt.methods.outcome import Outcome, Record
 
 LIMIT = Limit("cache_mb", 200, "MB")
 _PACKAGE = Path(__file__).parent.parent
-_LIBRARIES = ("torch", "numpy", "pillow")
+_LIBRARIES = ("torch", "timm", "numpy", "pillow")
+_STATE = ".state"
 
 
 def _code_version() -> str:
@@ -65,7 +66,7 @@ class Replays:
         if notes.get("checksum") != _checksum(stored, notes.get("steps", "")):
             return None
         with contextlib.suppress(OSError):
-            self._touch(key)
+            self._touch(self._path(key))
         timings, records = json.loads(notes["steps"]), []
         steps: list[dict[str, torch.Tensor]] = [{} for _ in timings]
         for name, tensor in stored.items():
@@ -86,21 +87,33 @@ class Replays:
         }
         timings = json.dumps([(record.seconds, record.device) for record in records])
         notes = {"steps": timings, "checksum": _checksum(tensors, timings)}
+        self._store(self._path(key), save(tensors, notes))
+
+    def read_state(self, key: str) -> bytes | None:
+        with contextlib.suppress(OSError, zlib.error):
+            return zlib.decompress(self._path(key).with_suffix(_STATE).read_bytes())
+        return None
+
+    def write_state(self, key: str, state: bytes) -> None:
+        self._store(self._path(key).with_suffix(_STATE), zlib.compress(state, 1))
+
+    def _store(self, path: Path, data: bytes) -> None:
         try:
-            write_whole(self._path(key), save(tensors, notes))
-            self._touch(key)
+            write_whole(path, data)
+            self._touch(path)
             self._trim()
         except OSError as error:
             logging.warning("The run could not be kept for replays: %s", error)
 
-    def _touch(self, key: str) -> None:
+    def _touch(self, path: Path) -> None:
         """The least recently used go first. The file system's own clock is too coarse."""
-        os.utime(self._path(key), ns=(time.time_ns(),) * 2)
+        os.utime(path, ns=(time.time_ns(),) * 2)
 
     def _trim(self) -> None:
-        files = [(path.stat(), path) for path in self.folder.glob("*.safetensors")]
+        """States are larger and seldom wanted, so they go before any replay."""
+        files = [(path.stat(), path) for path in self.folder.glob("[!.]*")]
         room = LIMIT.value * 1e6
-        for status, path in sorted(files, key=lambda file: -file[0].st_mtime_ns):
+        for status, path in sorted(files, key=lambda f: (f[1].suffix == _STATE, -f[0].st_mtime_ns)):
             if (room := room - status.st_size) < 0:
                 path.unlink(missing_ok=True)
 

@@ -1,5 +1,6 @@
 """Starts, shares, replays and stops the runs of a server's visitors."""
 
+import contextlib
 import contextvars
 import math
 import threading
@@ -8,10 +9,10 @@ from functools import partial
 
 from adapt import backend
 from adapt.data.target import TargetSet
+from adapt.engine.plan import make_plan
+from adapt.engine.run import Run
 from adapt.errors import Refusal
-from adapt.models.pack import Pack
-from adapt.plan import make_plan
-from adapt.run import Run
+from adapt.models.model_set import ModelSet
 from adapt.serving import memory, zero_gpu
 from adapt.serving.replays import Replays
 from adapt.serving.scheduler import Priority, Scheduler
@@ -30,7 +31,7 @@ class Runs:
         self,
         target: TargetSet,
         settings: Settings,
-        pack: Pack,
+        pack: ModelSet,
         priority: Priority = Priority.STREAM,
     ) -> Stream:
         """A stream that wants no step yet. Nothing made from a user's own pictures is shared."""
@@ -50,6 +51,7 @@ class Runs:
             work.is_replay = work.is_over = True
             for record in records:
                 work.run.add(record)
+            work.run.release()
         with self._lock:
             if key and not work.is_replay:
                 self._live = {name: live for name, live in self._live.items() if not live.is_over}
@@ -59,7 +61,7 @@ class Runs:
         return stream
 
     def open_all(
-        self, runs: Sequence[tuple[TargetSet, Settings, Pack]], priority: Priority
+        self, runs: Sequence[tuple[TargetSet, Settings, ModelSet]], priority: Priority
     ) -> list[Stream]:
         """All or, after a refusal, none."""
         streams: list[Stream] = []
@@ -78,7 +80,7 @@ class Runs:
             self.advance([stream], 1)
         return int(stream.wanted)
 
-    def branch(self, old: Stream, settings: Settings, pack: Pack) -> Stream:
+    def branch(self, old: Stream, settings: Settings, pack: ModelSet) -> Stream:
         """Goes on from where `old` is paused, under settings that differ only from there on."""
         stream, shown = self.open(old.target, settings, pack, old.priority), old.shown
         work, source = stream.work, old.work.run
@@ -117,6 +119,18 @@ class Runs:
                 return False
         return True
 
+    def state_of(self, stream: Stream) -> bytes:
+        """What a complete run has learned, as a file that --resume reads."""
+        work, run = stream.work, stream.work.run
+        if run is None or not stream.is_complete:
+            raise Refusal("Only a run that has reached its last picture has a state to download.")
+        run.check_can_be_saved()
+        if not work.key:
+            return self.scheduler.call(lambda: run.state().encoded())
+        if (state := self.replays.read_state(work.key)) is None:
+            raise Refusal("The server has not kept this run's state: run it with another seed.")
+        return state
+
     def _schedule(self, work: Work) -> None:
         if not work.followers:
             self.scheduler.stop(work)
@@ -126,5 +140,12 @@ class Runs:
         self.scheduler.allow_up_to(work, max(stream.wanted for stream in work.followers))
 
     def _keep(self, key: str | None, run: Run) -> None:
-        if key:
-            self.replays.write(key, [step.record for step in run.steps])
+        if not key:
+            with contextlib.suppress(OSError):  # then it stays in memory
+                run.set_aside()
+            return
+        with contextlib.suppress(Refusal):  # not every method has one
+            self.replays.write_state(key, run.state().encoded())
+        run.release()
+        if len(records := [step.record for step in run.steps if step.record]) == len(run.steps):
+            self.replays.write(key, records)

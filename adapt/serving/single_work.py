@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from adapt.engine.single import SingleRun, Snapshot
 from adapt.serving import memory
 from adapt.serving.scheduler import Job, Priority
-from adapt.single import SingleRun, Snapshot
 
 
 class SingleWork(Job):

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from adapt.data.target import TargetSet
+from adapt.engine.run import Run
 from adapt.errors import Refusal
-from adapt.result import Result
-from adapt.run import Run
-from adapt.scoring import Step
+from adapt.evaluation.result import Result
+from adapt.evaluation.scoring import Step
 from adapt.serving.scheduler import Job, Priority
 from adapt.settings import Settings
 

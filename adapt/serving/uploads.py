@@ -8,7 +8,7 @@ from typing import Self
 
 from adapt.data.target import Progress, TargetSet, read_target
 from adapt.errors import Refusal
-from adapt.models.pack import Pack
+from adapt.models.model_set import ModelSet
 
 _readers = ThreadPoolExecutor(2, "read")  # bounds the memory that visitors' decoding can take
 
@@ -19,7 +19,7 @@ class Reading:
         self.future: Future[TargetSet] = _readers.submit(read, self._count)
 
     @classmethod
-    def of(cls, file: Path, pack: Pack, domain: str | None) -> Self:
+    def of(cls, file: Path, pack: ModelSet, domain: str | None) -> Self:
         return cls(partial(read_target, file, pack.classes, domain, pack.side))
 
     def cancel(self) -> None:

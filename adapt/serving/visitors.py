@@ -7,15 +7,14 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from adapt.errors import Refusal
-from adapt.links import TABS, read_link
-from adapt.serving.lab import KEEP_SECONDS, Lab
+from adapt.errors import Refusal, validating
+from adapt.serving.links import TABS, read_link
+from adapt.serving.service import KEEP_SECONDS, Service
 from adapt.serving.sessions.folder import FolderSession
 from adapt.serving.sessions.image import ImageSession
 from adapt.serving.sessions.learn import LearnSession
 from adapt.serving.sessions.room import RoomSession
 from adapt.serving.sessions.session import File, Identity, Session
-from adapt.validation import validating
 
 SILENCE_SECONDS = 30  # after which a page's runs wait for it
 RETURN_SECONDS = 60  # for which a page that has closed may turn out to be reloading
@@ -26,13 +25,13 @@ FORGOTTEN = (
 
 
 class Visitor:
-    def __init__(self, lab: Lab, identity: Identity) -> None:
+    def __init__(self, service: Service, identity: Identity) -> None:
         self.identity, self.lock = identity, threading.RLock()
         self.sessions: dict[str, Session[Any]] = {
-            "learn": LearnSession(lab, identity),
-            "image": ImageSession(lab, identity),
-            "folder": FolderSession(lab, identity),
-            "class": RoomSession(lab, identity),
+            "learn": LearnSession(service, identity),
+            "image": ImageSession(service, identity),
+            "folder": FolderSession(service, identity),
+            "class": RoomSession(service, identity),
         }
         self.tab, self.notice = TABS[0], ""
         self.last_seen, self.has_left = time.monotonic(), False
@@ -104,8 +103,8 @@ class Visitor:
 
 
 class Visitors:
-    def __init__(self, lab: Lab) -> None:
-        self.lab, self._lock = lab, threading.Lock()
+    def __init__(self, service: Service) -> None:
+        self.service, self._lock = service, threading.Lock()
         self.by_page: dict[str, Visitor] = {}
         threading.Thread(target=_sweep_now_and_then, args=[weakref.ref(self)], daemon=True).start()
 
@@ -114,7 +113,7 @@ class Visitors:
         with self._lock:
             if visitor := self.by_page.get(identity.page):
                 return visitor
-            visitor = self.by_page[identity.page] = Visitor(self.lab, identity)
+            visitor = self.by_page[identity.page] = Visitor(self.service, identity)
             visitor.lock.acquire()
         try:
             if forms:

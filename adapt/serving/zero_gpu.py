@@ -10,17 +10,19 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from adapt import backend, frozen
+from adapt import backend
 from adapt.data import stream
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
+from adapt.engine import frozen
+from adapt.engine.plan import Plan
+from adapt.engine.run import Run
+from adapt.engine.stepping import Stepper
 from adapt.errors import Refusal
-from adapt.models.loader import load_model
-from adapt.models.pack import Pack
-from adapt.plan import Plan
-from adapt.run import Run
+from adapt.methods.outcome import Record
+from adapt.models.family import Family
+from adapt.models.model_set import ModelSet
 from adapt.settings import Settings
-from adapt.stepping import Record, Stepper
 
 DURATION = 20  # seconds asked for; a call starts no step after half of them
 MOST_PICTURES = 512  # sent in one call
@@ -30,14 +32,14 @@ Batches = Sequence[Sequence[Picture]]
 Lend = Callable[[Plan, bytes, Batches], tuple[list[Record | Refusal], bytes]]
 
 
-def connect(pack: Pack) -> Lend:
+def connect(pack: ModelSet) -> Lend:
     """At start-up, before anything else asks about CUDA."""
     import spaces
 
     gpu = backend.choose()
-    for kind in ("sources", "ges"):
-        for name in pack.checkpoints(kind):
-            load_model(pack, kind, name, gpu)
+    for family in Family:
+        for name in pack.domains(family):
+            pack.load(family, name, gpu)
 
     def advance(
         plan: Plan, packed: bytes, batches: Batches
@@ -48,7 +50,7 @@ def connect(pack: Pack) -> Lend:
         records: list[Record | Refusal] = []
         for pictures in batches:
             try:
-                pixels = stream.stacked(pictures, plan.size)
+                pixels = stream.framed(pictures, plan.framings)
                 records.append(stepper.step(models, pictures, pixels, answers))
             except Refusal as refusal:  # an exception would arrive without its text
                 return [*records, Refusal(str(refusal))], packed
@@ -62,7 +64,7 @@ def connect(pack: Pack) -> Lend:
 class BorrowingRun(Run):
     """Its own models are on the CPU, where it goes on if the GPU is refused."""
 
-    def __init__(self, target: TargetSet, settings: Settings, pack: Pack, lend: Lend) -> None:
+    def __init__(self, target: TargetSet, settings: Settings, pack: ModelSet, lend: Lend) -> None:
         super().__init__(target, settings, pack)
         self._lend: Lend | None = lend
         self._ready: deque[Record | Refusal] = deque()

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from adapt import methods, race
+from adapt import methods
 from adapt.data import catalogue
-from adapt.errors import Refusal
+from adapt.errors import Refusal, validating
 from adapt.paths import ASSETS
+from adapt.report import race
 from adapt.settings import Settings, parse
 from adapt.teaching.measures import check_name
-from adapt.validation import validating
 
 MOST_CONTROLS, MOST_CHOICES = 2, 16
 # The one button of the first screen. It draws no gradient norms.

@@ -1,6 +1,6 @@
 """A folder of saved runs as one table."""
 
-__lazy_modules__ = ["adapt.methods", "adapt.run"]  # only checking needs PyTorch
+__lazy_modules__ = ["adapt.methods", "adapt.engine.run"]  # only checking needs PyTorch
 
 import json
 from collections.abc import Mapping
@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from adapt import limits
 from adapt.data import catalogue
+from adapt.engine.run import Run
 from adapt.errors import Refusal
+from adapt.evaluation.result import Result, read_saved_run
 from adapt.methods import find
-from adapt.models.pack import Pack
-from adapt.result import Result, read_saved_run
-from adapt.run import Run
+from adapt.models.model_set import ModelSet
 from adapt.settings import Settings
 
 TOLERANCE = 0.03  # the share of answers that another machine's arithmetic may change
@@ -28,7 +28,7 @@ _FIELDS = ("name", "answer", "method", "pack", "data", "images", "accuracy", "fr
 class Checker:
     """Runs again with the marker's own packs: a student's file never says what to load."""
 
-    def __init__(self, packs: Mapping[str, Pack], machine: Settings) -> None:
+    def __init__(self, packs: Mapping[str, ModelSet], machine: Settings) -> None:
         self._packs, self._machine = packs, machine
         self._runs: dict[tuple[str, Settings, int], Result] = {}
 

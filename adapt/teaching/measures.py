@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from adapt.errors import Refusal
-from adapt.result import Result, StepResult
+from adapt.evaluation.result import Result, StepResult
 
 
 def _mean(steps: Sequence[StepResult], value: Callable[[StepResult], float | None]) -> float:

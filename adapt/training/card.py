@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
 
+from adapt.models.family import Family
 from adapt.models.manifest import Manifest
 from adapt.training.corpus import Corpus
 from adapt.training.options import Options
@@ -34,7 +35,9 @@ def _validation_notes(options: Options) -> Iterable[str]:
     usual = "Each domain's validation folder, or else a tenth of it, was"
     held = "The pictures in LIST were" if options.hold_out else usual
     yield f"{held} held out for validation. The figures above are those of the stored files."
-    if recipe_for("ges" if options.trains("ges") else "sources", options).averages:
+    if recipe_for(
+        Family.ONE_PICTURE if options.trains(Family.ONE_PICTURE) else Family.STREAM, options
+    ).averages:
         yield "Each checkpoint is the mean of the second half of its training."
     else:
         yield "Each checkpoint is the best of the second half of its training on those pictures,"
@@ -48,10 +51,10 @@ def _validation_notes(options: Options) -> Iterable[str]:
 
 def model_card(manifest: Manifest, corpus: Corpus, options: Options) -> str:
     rows = []
-    for kind, entries in manifest.by_kind.items():
-        network = "source" if kind == "sources" else manifest.variant
+    for family, entries in manifest.by_family.items():
+        network = "source" if family == Family.STREAM else manifest.variant
         for entry in entries.values():
-            if not options.trains(kind):
+            if not options.trains(family):
                 rows.append(f"| `{entry.file}` | {network} | {_listed(entry.domains)} | copied | |")
                 continue
             splits = [corpus.labelled[domain] for domain in entry.domains]

@@ -10,10 +10,9 @@ from torch import Tensor
 from adapt.data import stream
 from adapt.data.picture import Picture
 from adapt.data.target import DECODERS
-from adapt.methods import FROZEN
 from adapt.models import augment
 from adapt.models.checkpoint import with_plain_classifier
-from adapt.models.networks import Model, puzzle_scores
+from adapt.models.networks import Model, puzzle_logits
 
 AT_ONCE = 64
 
@@ -52,10 +51,10 @@ class Material:
 
 
 @torch.no_grad()
-def class_accuracy(model: Model, kind: str, examples: Examples) -> float:
-    plain = [replace(model, weights=with_plain_classifier(model.weights))]
+def class_accuracy(model: Model, examples: Examples) -> float:
+    plain = replace(model, weights=with_plain_classifier(model.weights))
     answers = [
-        FROZEN[kind].step(plain, model.normalise(pixels)).probabilities.argmax(1).cpu()
+        plain.logits(model.normalise(pixels)).argmax(1).cpu()
         for pixels in examples.pixels.split(AT_ONCE)
     ]
     return (torch.cat(answers) == examples.labels).sum().item() / len(examples)
@@ -67,6 +66,6 @@ def puzzle_accuracy(model: Model, examples: Examples) -> float:
     for pixels in examples.pixels.split(AT_ONCE):
         pixels = model.backend.place(pixels).float()
         images, answers = augment.as_puzzles(model, pixels, augment.Dice(generator, pixels))
-        scores = puzzle_scores(model.layers(), model.layers().backbone(images))[0]
-        solved += (scores.argmax(1) == answers).sum().item()
+        logits = puzzle_logits(model.layers(), model.layers().backbone(images))[0]
+        solved += (logits.argmax(1) == answers).sum().item()
     return solved / len(examples)

@@ -11,8 +11,9 @@ from adapt.methods import geos, jigen, tent
 from adapt.methods.tepla import LABEL_SMOOTHING
 from adapt.models import augment, norms, puzzles
 from adapt.models.checkpoint import with_plain_classifier
+from adapt.models.family import Family
 from adapt.models.manifest import WITH_AUXILIARY_PUZZLES
-from adapt.models.networks import Model, ges_scores, puzzle_scores, source_scores
+from adapt.models.networks import Model, ges_logits, puzzle_logits, source_logits
 from adapt.models.resnet import Layers, pool
 from adapt.training.examples import Examples, Material, class_accuracy, puzzle_accuracy
 from adapt.training.loop import Losses, Task
@@ -30,7 +31,7 @@ def training_layers(model: Model) -> Layers:
 @dataclass(frozen=True)
 class Objective:
     model: Model
-    kind: str
+    family: Family
     material: Material
     recipe: Recipe
     entropy_weight: float
@@ -43,7 +44,7 @@ class Objective:
             return puzzle_accuracy(self.model, self.material.puzzle_validation)
         if not self.material.validation:
             return 0  # every epoch ties, and the last is kept
-        return class_accuracy(self.model, self.kind, self.material.validation)
+        return class_accuracy(self.model, self.material.validation)
 
     def _losses(self, batch: Tensor, generator: torch.Generator) -> Losses:
         material, variant = self.material, self.model.variant
@@ -59,13 +60,17 @@ class Objective:
 
         labels = self.model.backend.place(material.training.labels[batch])
         pixels, dice = draw(material.training, batch)
-        if self.kind == "ges" and variant == "jigen":
+        if self.family == Family.ONE_PICTURE and variant == "jigen":
             losses = [partial(self._jigen, pixels, dice, labels)]
             if material.puzzle_validation:
                 losses.append(partial(self._jigen, *draw_for_puzzles(), None))
             return losses
         losses = [partial(self._classes, pixels, labels, generator)]
-        if self.kind == "ges" and variant in WITH_AUXILIARY_PUZZLES and self.recipe.learns_puzzles:
+        if (
+            self.family == Family.ONE_PICTURE
+            and variant in WITH_AUXILIARY_PUZZLES
+            and self.recipe.learns_puzzles
+        ):
             # The whole pictures pass last, so that they weigh more in the running statistics.
             losses.insert(0, partial(self._puzzles, *draw_for_puzzles()))
         return losses
@@ -77,21 +82,21 @@ class Objective:
             layers = with_own_statistics(layers, shares)
         if self.recipe.mixes_styles:
             layers = MixingStyles(layers.backend, layers.weights, layers.norm, generator=generator)
-        if self.kind == "sources":
-            scores = source_scores(layers, images)
-            return F.cross_entropy(scores, labels, label_smoothing=LABEL_SMOOTHING)
+        if self.family == Family.STREAM:
+            logits = source_logits(layers, images)
+            return F.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING)
         if self.model.variant == "null":  # the auxiliary block as one more layer of the classifier
             features = layers.backbone(images)
             pooled = pool(features + layers.block(features, "aux"))
             return F.cross_entropy(layers.linear(pooled, "classifier"), labels)
-        return F.cross_entropy(ges_scores(layers, images), labels)
+        return F.cross_entropy(ges_logits(layers, images), labels)
 
     def _puzzles(self, pixels: Tensor, dice: augment.Dice) -> Tensor:
         layers = training_layers(self.model)
         images, answers = augment.as_puzzles(self.model, pixels, dice)
         with torch.no_grad():
             features = layers.backbone(images)
-        return geos.PUZZLE_WEIGHT * F.cross_entropy(puzzle_scores(layers, features)[0], answers)
+        return geos.PUZZLE_WEIGHT * F.cross_entropy(puzzle_logits(layers, features)[0], answers)
 
     def _jigen(self, pixels: Tensor, dice: augment.Dice, labels: Tensor | None) -> Tensor:
         """Both heads sit on the backbone. Only whole pictures are classified."""
@@ -102,7 +107,7 @@ class Objective:
         images = model.normalise(augment.with_grey_tiles(pixels, dice))
         features = pool(layers.backbone(puzzles.pose_each(model, images, answers)))
         loss = jigen.PUZZLE_WEIGHT * F.cross_entropy(layers.linear(features, "puzzle"), answers)
-        scores = layers.linear(features[is_whole], "classifier")
+        logits = layers.linear(features[is_whole], "classifier")
         if labels is None:
-            return loss + self.entropy_weight * tent.entropy(scores)
-        return loss + F.cross_entropy(scores, labels[is_whole])
+            return loss + self.entropy_weight * tent.entropy(logits)
+        return loss + F.cross_entropy(logits, labels[is_whole])

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, field_validator
 from pydantic.dataclasses import dataclass
 
 from adapt.errors import Refusal
+from adapt.models.family import Family
 from adapt.models.manifest import WITH_AUXILIARY_PUZZLES, Variant
 from adapt.settings import PathText, Text, items, setting
 
@@ -49,8 +50,8 @@ class Options:
     def _split(cls, written: Any) -> Any:
         return items(written) if isinstance(written, str) else written
 
-    def trains(self, kind: str) -> bool:
-        return self.networks in ("both", kind)
+    def trains(self, family: Family) -> bool:
+        return self.networks in ("both", family)
 
     def __post_init__(self) -> None:
         for name in (*_SHAPING, "size") if self.start_from else ():
@@ -67,7 +68,7 @@ class Options:
             "The predictive recipe is for GeS: add --networks ges.": self.recipe == "predictive"
             and self.networks != "ges",
             "polish leaves part of GeS untrained: add --start-from.": self.recipe == "polish"
-            and self.trains("ges")
+            and self.trains(Family.ONE_PICTURE)
             and not self.start_from,
             "--adapt-to needs a network with a puzzle: ges, rotation or jigen.": self.adapt_to
             and not (has_puzzles or is_jigen),

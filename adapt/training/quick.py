@@ -17,7 +17,8 @@ from tqdm import tqdm
 from adapt.methods.tepla import LABEL_SMOOTHING
 from adapt.models import augment, norms
 from adapt.models.checkpoint import with_plain_classifier
-from adapt.models.networks import Model, ges_class_map, puzzle_scores, source_head
+from adapt.models.family import Family
+from adapt.models.networks import Model, ges_class_map, puzzle_logits, source_head
 from adapt.models.resnet import Layers, pool
 from adapt.training import recipes
 from adapt.training.examples import AT_ONCE, Examples, Material
@@ -30,26 +31,26 @@ LEAST_STEPS = 400  # for a head, however small its domain
 Scores = Callable[[Layers, Tensor], Tensor]
 
 
-def train(model: Model, kind: str, material: Material, seed: int, progress: Path) -> None:
+def train(model: Model, family: Family, material: Material, seed: int, progress: Path) -> None:
     generator = torch.Generator().manual_seed(seed)
     if not material.validation:  # the best epoch is then the one that fits best
         material = replace(material, validation=material.training)
     order = torch.randperm(len(material.training), generator=generator)
-    keep = pool if kind == "sources" else Tensor.half
+    keep = pool if family == Family.STREAM else Tensor.half
     features = _features(model, material.training, order, keep, sets_statistics=True)
     held = _features(model, material.validation, torch.arange(len(material.validation)), keep)
-    if kind == "ges":
+    if family == Family.ONE_PICTURE:
         _learn_puzzles(model, material, generator, seed, progress.with_suffix(".puzzles"))
         features, held = (_with_auxiliary_block(model, maps) for maps in (features, held))
 
-    def scores(layers: Layers, pooled: Tensor) -> Tensor:
+    def logits(layers: Layers, pooled: Tensor) -> Tensor:
         return layers.linear(
-            source_head(layers, pooled) if kind == "sources" else pooled, "classifier"
+            source_head(layers, pooled) if family == Family.STREAM else pooled, "classifier"
         )
 
     head, recipe = ("bottleneck.", "bn.", "classifier."), recipes.QUICK_HEAD
     training = features, material.training.labels[order]
-    task = _task(model, head, scores, training, (held, material.validation.labels))
+    task = _task(model, head, logits, training, (held, material.validation.labels))
     epochs = math.ceil(LEAST_STEPS / math.ceil(task.examples / recipe.batch_size))
     fit(model, task, replace(recipe, epochs=max(epochs, recipe.epochs)), seed, progress)
 
@@ -91,19 +92,19 @@ def _learn_puzzles(
             answers.append(own)
         return torch.cat(maps), torch.cat(answers)
 
-    def scores(layers: Layers, maps: Tensor) -> Tensor:
-        return puzzle_scores(layers, maps)[0]
+    def logits(layers: Layers, maps: Tensor) -> Tensor:
+        return puzzle_logits(layers, maps)[0]
 
     training = scrambled(material.puzzles, SCRAMBLES)
     held = scrambled(material.puzzle_validation or material.validation, HELD_SCRAMBLES)
-    task = _task(model, ("aux.", "puzzle."), scores, training, held)
+    task = _task(model, ("aux.", "puzzle."), logits, training, held)
     fit(model, task, recipes.QUICK_PUZZLE, seed, progress)
 
 
 def _task(
     model: Model,
     layers: tuple[str, ...],
-    scores: Scores,
+    logits: Scores,
     training: tuple[Tensor, Tensor],
     validation: tuple[Tensor, Tensor],
 ) -> Task:
@@ -111,12 +112,12 @@ def _task(
     features, answers = training[0], model.backend.place(training[1])
 
     def loss(batch: Tensor) -> Tensor:
-        found = scores(training_layers(model), features[batch].float())
+        found = logits(training_layers(model), features[batch].float())
         return F.cross_entropy(found, answers[batch], label_smoothing=LABEL_SMOOTHING)
 
     def validate() -> float:
         plain = Layers(model.backend, with_plain_classifier(model.weights))
-        found = scores(plain, validation[0].float()).argmax(1).cpu()
+        found = logits(plain, validation[0].float()).argmax(1).cpu()
         return (found == validation[1].cpu()).float().mean().item()
 
     return Task(len(features), layers, lambda batch, _: [lambda: loss(batch)], validate)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from adapt.models.augment import Augmentation
+from adapt.models.family import Family
 from adapt.training.options import Options
 
 
@@ -54,13 +55,13 @@ _POLISH = Recipe(
     averages=True,
 )
 _RECIPES = {
-    ("sources", "paper"): _SOURCES,
-    ("sources", "strong"): replace(_SOURCES, epochs=60, augmentation=_STRONG),
-    ("ges", "paper"): _GES,
-    ("ges", "strong"): replace(_GES, epochs=25, augmentation=_STRONG),
-    ("sources", "polish"): _POLISH,
-    ("ges", "polish"): replace(_POLISH, own_share=0.6),
-    ("ges", "predictive"): Recipe(
+    (Family.STREAM, "paper"): _SOURCES,
+    (Family.STREAM, "strong"): replace(_SOURCES, epochs=60, augmentation=_STRONG),
+    (Family.ONE_PICTURE, "paper"): _GES,
+    (Family.ONE_PICTURE, "strong"): replace(_GES, epochs=25, augmentation=_STRONG),
+    (Family.STREAM, "polish"): _POLISH,
+    (Family.ONE_PICTURE, "polish"): replace(_POLISH, own_share=0.6),
+    (Family.ONE_PICTURE, "predictive"): Recipe(
         6, 16, "adam", 1e-4, 1e-3, ("classifier.",), 1e-6, 4 / 6, Augmentation()
     ),
 }
@@ -69,7 +70,7 @@ QUICK_HEAD = replace(_SOURCES, epochs=40)
 QUICK_PUZZLE = Recipe(4, 32, "adam", 3e-4, 3e-3, ("puzzle.",), 0, 0.75, Augmentation())
 
 
-def recipe_for(kind: str, options: Options) -> Recipe:
-    recipe = _RECIPES[kind, options.recipe]
+def recipe_for(family: Family, options: Options) -> Recipe:
+    recipe = _RECIPES[family, options.recipe]
     epochs, batch_size = options.epochs or recipe.epochs, options.batch_size or recipe.batch_size
     return replace(recipe, epochs=epochs, batch_size=batch_size)

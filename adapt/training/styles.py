@@ -16,8 +16,10 @@ def with_own_statistics(layers: Layers, shares: Tensor) -> Layers:
     """The backbone mixes each picture's own statistics in, as GeOS+ will when it answers."""
     mixed = norms.OwnMixedIn(shares, into_batch=True)
 
-    def norm(x: Tensor, weights: norms.Weights, layer: str) -> Tensor:
-        return (mixed if layer.startswith("backbone.") else layers.norm)(x, weights, layer)
+    def norm(
+        x: Tensor, weights: norms.Weights, layer: str, epsilon: float = norms.EPSILON
+    ) -> Tensor:
+        return (mixed if layer.startswith("backbone.") else layers.norm)(x, weights, layer, epsilon)
 
     return replace(layers, norm=norm)
 

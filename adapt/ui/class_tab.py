@@ -5,8 +5,8 @@ from functools import partial
 import gradio as gr
 
 from adapt.methods import METHODS
-from adapt.serving.lab import Lab
 from adapt.serving.rooms import Room
+from adapt.serving.service import Service
 from adapt.serving.sessions.room import RoomSession, offered_methods
 from adapt.ui import diagram, inputs, markup, room_view, status_view, stream_view
 from adapt.ui.controls import Controls, choices
@@ -21,8 +21,8 @@ _GONE = markup.note("The room is closed, and its drawings are deleted.", "saved"
 
 
 class ClassTab(Controls):
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab, "class")
+    def __init__(self, service: Service) -> None:
+        super().__init__(service, "class")
         side = partial(gr.Column, scale=1, min_width=300, elem_classes="side")
         with gr.Row():
             with side(elem_id="room-student") as self.student:
@@ -32,7 +32,7 @@ class ClassTab(Controls):
                     self.notice = inputs.view(elem_id="room-notice")
                     inputs.view(_INVITATION)
                     self.add_button("Open a room", "open_room", True, elem_id="room-open")
-                    inputs.view(room_view.example(lab))
+                    inputs.view(room_view.example(service))
                 with gr.Row(visible=False, elem_id="room") as self.open:
                     with side():
                         self._add_owners_controls()
@@ -70,7 +70,7 @@ class ClassTab(Controls):
 
     def draw(self, session: RoomSession, screen: Screen) -> Drawing:
         room, joined = session.owned, session.joined
-        classes = joined.classes if joined else self.lab.pack(self.lab.default_pack).classes
+        classes = joined.classes if joined else self.service.pack(self.service.default_pack).classes
         return {
             **self.draw_method(METHODS[session.form.method]),
             **(self._draw_room(session, room, screen) if room else {self.runs: ""}),
@@ -84,7 +84,7 @@ class ClassTab(Controls):
         }
 
     def _draw_room(self, session: RoomSession, room: Room, screen: Screen) -> Drawing:
-        address = room_view.address(screen.address, self.lab.host)
+        address = room_view.address(screen.address, self.service.host)
         if session.is_previewing:
             key = (room.code, len(room.previewed), *sorted(room.pruned))
             view = screen.cached(self.tab, key, lambda: room_view.pool(room))
@@ -100,6 +100,6 @@ class ClassTab(Controls):
             self.diagram: diagram.diagram(session.form.method),
             self.status: markup.refusal(session.refusal)
             + status_view.staleness(session, "Adapt")
-            + status_view.status(self.lab, session.shown),
+            + status_view.status(self.service, session.shown),
             self.runs: view or ("" if session.shown else room_view.WAITING),
         }

@@ -9,7 +9,7 @@ import gradio as gr
 from gradio.components import Component
 
 from adapt.methods import METHODS, Method
-from adapt.serving.lab import Lab
+from adapt.serving.service import Service
 from adapt.serving.sessions.session import Session
 from adapt.settings import schema
 from adapt.ui import inputs, markup
@@ -27,8 +27,8 @@ _LABELS = {
 class Controls:
     """What a tab is built on."""
 
-    def __init__(self, lab: Lab, tab: str) -> None:
-        self.lab, self.tab = lab, tab
+    def __init__(self, service: Service, tab: str) -> None:
+        self.service, self.tab = service, tab
         self.fields: dict[str, Any] = {}
         self.menus: dict[str, gr.Tabs] = {}
         self.buttons: dict[Any, str] = {}
@@ -36,11 +36,16 @@ class Controls:
     def view(self, name: str) -> gr.HTML:
         return inputs.view(elem_id=f"{self.tab}-{name}")
 
-    def add_button(self, text: str, action: str, is_main: bool = False, **options: Any) -> None:
+    def add_button(
+        self, text: str, action: str, is_main: bool = False, reveals: str = "", **options: Any
+    ) -> None:
+        """On a phone, results lie below the controls, so a button can scroll to an element."""
         options = {"min_width": 48, "elem_id": f"{self.tab}-{action}", **options}
-        self.buttons[gr.Button(text, variant="primary" if is_main else "secondary", **options)] = (
-            action
-        )
+        button = gr.Button(text, variant="primary" if is_main else "secondary", **options)
+        self.buttons[button] = action
+        if reveals:
+            scroll = f"document.getElementById('{reveals}').scrollIntoView({{block: 'center'}})"
+            button.click(js=f"() => {{ if (innerWidth < 720) {scroll}; }}", **IN_THE_BROWSER)
 
     def add_menu(self, name: str, label: str, info: str, options: Sequence[Any] = ()) -> None:
         self.fields[name] = gr.Dropdown(
@@ -50,8 +55,9 @@ class Controls:
     def add_settings(self, *names: str) -> None:
         self.fields |= {name: _control(name, schema()[name]) for name in names}
 
-    def add_pack(self) -> None:
-        self.add_menu("pack", "Pack", "The trained models to start from.", list(self.lab.packs))
+    def add_pack(self, more: Iterable[str] = ()) -> None:
+        names = [*self.service.packs, *more]
+        self.add_menu("pack", "Pack", "The trained models to start from.", names)
 
     def add_method(self, names: Iterable[str]) -> None:
         self._methods = [METHODS[name] for name in names]

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from adapt.evaluation.scoring import Step
 from adapt.methods import METHODS
 from adapt.paths import ASSETS
-from adapt.scoring import Step
 from adapt.serving.sessions.folder import FolderSession
 from adapt.ui import markup
 from adapt.ui.markup import box, counted, spoken
 
-_DIAGRAMS = tomllib.loads((ASSETS / "diagrams.toml").read_text("utf-8"))
+_PARTS = tomllib.loads((ASSETS / "diagrams.toml").read_text("utf-8"))
 _SYMBOLS = {
     "<sub>s</sub>": "s: a source",
     "′": "a prime: adapted",
@@ -28,27 +28,36 @@ _SYMBOLS = {
     "P(": "P: the classifier",
     "A(": "A: the puzzle head",
     "ramp": "a: the answer for the picture alone; t: trust; k: the learners' share",
+    "early on": "a: the anchor's answer; t: how much surer the learner is; k: its greatest share",
     "η": "η: the rate",
     "ŷ": "ŷ: the answer",
 }
 
 
-def parts(method: str) -> list[dict[str, Any]]:
-    if method in _DIAGRAMS["methods"]:
-        return [_DIAGRAMS["parts"][name] for name in _DIAGRAMS["methods"][method]]
-    own = {"title": METHODS[method].title, "formula": "ŷ = step(state, x)", "tells": "answer"}
-    return [_DIAGRAMS["parts"]["batch"], own]  # a student's method
+def parts(method: str, is_stock: bool = False) -> list[dict[str, Any]]:
+    described = METHODS[method]
+    if names := (is_stock and described.stock_diagram) or described.diagram:
+        return [_PARTS[name] for name in names.split()]
+    own = {"title": described.title, "formula": "ŷ = step(state, x)", "tells": "answer"}
+    return [_PARTS["batch"], own]
 
 
-def diagram(method: str, marked: Collection[int] = (), text: str = "", button: str = "") -> str:
+def diagram(
+    method: str,
+    marked: Collection[int] = (),
+    text: str = "",
+    button: str = "",
+    is_stock: bool = False,
+) -> str:
+    every = parts(method, is_stock)
     items = (
         f"<li{' aria-current=step' * (number in marked)}><b>{escape(part['title'])}"
         f"{' ↻' * part.get('loops', 0)}</b><span>{part['formula']}</span></li>"
-        for number, part in enumerate(parts(method))
+        for number, part in enumerate(every)
     )
-    formulas = "".join(part["formula"] for part in parts(method))
+    formulas = "".join(part["formula"] for part in every)
     key = "; ".join(meaning for symbol, meaning in _SYMBOLS.items() if symbol in formulas)
-    walk = markup.button(button, ["folder", "next_part", len(parts(method))]) if button else ""
+    walk = markup.button(button, ["folder", "next_part", len(every)]) if button else ""
     said = f'<span role="status">{escape(text or key)}</span>'
     label = escape(f"The parts of {METHODS[method].title}")
     return box(
@@ -58,12 +67,13 @@ def diagram(method: str, marked: Collection[int] = (), text: str = "", button: s
 
 def of_folder(session: FolderSession) -> str:
     shown, method, part = session.shown, session.form.method, session.part
+    is_stock = session.form.pack in session.service.stock
     if not shown or part is None or session.is_stale or not all(shown.counts):
-        return diagram(method, button="Step through it")
+        return diagram(method, button="Step through it", is_stock=is_stock)
     run, batch = shown.streams[0].work.run, shown.counts[0]
     assert run is not None
-    text = f"Batch {batch}: {told(method, part, run.steps[batch - 1])}"
-    return diagram(method, [part], text, "Next part")
+    text = f"Batch {batch}: {_told(parts(method, is_stock)[part], run.steps[batch - 1])}"
+    return diagram(method, [part], text, "Next part", is_stock)
 
 
 def _by_source(values: dict[str, float], form: str) -> str:
@@ -71,9 +81,9 @@ def _by_source(values: dict[str, float], form: str) -> str:
 
 
 def _votes(step: Step) -> str:
-    if step.votes is None:
+    if step.source_predictions is None:
         return ""
-    same = int(np.all(step.votes == step.votes[0], axis=0).sum())
+    same = int(np.all(step.source_predictions == step.source_predictions[0], axis=0).sum())
     return f"All the sources gave the same answer for {same} of {len(step.pictures)} pictures."
 
 
@@ -110,6 +120,5 @@ _TELLINGS: dict[str, Callable[[Step], str]] = {
 }
 
 
-def told(method: str, number: int, step: Step) -> str:
-    part = parts(method)[number]
+def _told(part: dict[str, Any], step: Step) -> str:
     return _TELLINGS[part["tells"]](step) if "tells" in part else f"{part['title']}."

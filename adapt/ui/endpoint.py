@@ -9,19 +9,19 @@ import gradio as gr
 from gradio.context import LocalContext
 
 from adapt.errors import Refusal
-from adapt.serving.lab import Lab
 from adapt.serving.scheduler import Priority
+from adapt.serving.service import Service
 from adapt.serving.uploads import Reading
 from adapt.settings import json_fields
 
 _LOOK_EVERY = 0.03  # seconds
 
 
-def add_endpoint(lab: Lab) -> None:
+def add_endpoint(service: Service) -> None:
     async def run(file: str | None, settings: str, request: gr.Request) -> dict[str, Any]:
         """Adapts to an image or a zip. `settings` is a JSON object of the command line's."""
         try:
-            return await _answer(lab, file, settings, request)
+            return await _answer(service, file, settings, request)
         except Refusal as refusal:
             raise gr.Error(escape(str(refusal), quote=False), print_exception=False) from None
 
@@ -29,25 +29,29 @@ def add_endpoint(lab: Lab) -> None:
     gr.Button(visible=False).click(run, given, gr.JSON(visible=False), api_name="run")
 
 
-async def _answer(lab: Lab, file: str | None, written: str, request: gr.Request) -> dict[str, Any]:
-    settings = lab.settings(json_fields(written or ""))
+async def _answer(
+    service: Service, file: str | None, written: str, request: gr.Request
+) -> dict[str, Any]:
+    settings = service.settings(json_fields(written or ""))
     if file is None:
         raise Refusal("Send a file: an image or a zip.")
-    reading = Reading.of(lab.uploaded(file), pack := lab.pack(settings.pack), settings.domain)
+    reading = Reading.of(
+        service.uploaded(file), pack := service.models(settings.pack), settings.domain
+    )
     try:
         await _until(reading.future.done, request)
     finally:
         reading.cancel()
     target = reading.future.result()
     priority = Priority.SINGLE_PICTURE if len(target.pictures) == 1 else Priority.STREAM
-    stream = await asyncio.to_thread(lab.runs.open, target, settings, pack, priority)
+    stream = await asyncio.to_thread(service.runs.open, target, settings, pack, priority)
     try:
-        lab.runs.advance([stream])
+        service.runs.advance([stream])
         await _until(lambda: not stream.is_busy, request)
         if stream.refusal:
             raise stream.refusal
     finally:
-        lab.runs.stop([stream])
+        service.runs.stop([stream])
     return await asyncio.to_thread(lambda: stream.seen().result.model_dump(mode="json"))
 
 

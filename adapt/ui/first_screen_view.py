@@ -2,8 +2,8 @@
 
 from html import escape
 
-from adapt import plots
 from adapt.data import catalogue
+from adapt.report import plots
 from adapt.serving.streams import Seen
 from adapt.serving.zero_gpu import ON_THE_CPU
 from adapt.ui import markup, stream_view

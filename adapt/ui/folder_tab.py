@@ -4,9 +4,9 @@ import gradio as gr
 
 from adapt.data import catalogue
 from adapt.data.hub_sets import PACS
+from adapt.engine.plan import source_names
 from adapt.methods import METHODS
-from adapt.plan import source_names
-from adapt.serving.lab import Lab
+from adapt.serving.service import Service
 from adapt.serving.sessions.folder import ADVANCED, FolderSession
 from adapt.serving.sessions.pictures import UPLOAD
 from adapt.serving.streams import Seen
@@ -30,8 +30,8 @@ _KEPT = "A run is kept. The next one that you start or open races against it; Re
 
 
 class FolderTab(Controls):
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab, "folder")
+    def __init__(self, service: Service) -> None:
+        super().__init__(service, "folder")
         with gr.Row():
             with gr.Column(scale=1, min_width=300, elem_classes="side"):
                 self._add_controls()
@@ -52,7 +52,8 @@ class FolderTab(Controls):
         )
         with gr.Row(elem_classes="buttons"):
             for name in ("Run", "Pause", "Step", "Stop", "Reset"):
-                self.add_button(name, name.lower(), is_main=name == "Run")
+                is_run = name == "Run"
+                self.add_button(name, name.lower(), is_run, reveals="folder-status" * is_run)
         self.add_method(METHODS)
         self.fields["sources"] = gr.CheckboxGroup(
             value=[], label="Sources", info=_SOURCES, elem_id="sources"
@@ -72,7 +73,7 @@ class FolderTab(Controls):
             self.kept = self.view("kept")
         with gr.Accordion("Advanced", open=False, elem_id="folder-advanced"):
             self.add_more_methods()
-            self.add_pack()
+            self.add_pack(self.service.stock)
             self.add_settings(*ADVANCED)
         with gr.Accordion("Share, save and open", open=False):
             self.add_sharing()
@@ -99,11 +100,12 @@ class FolderTab(Controls):
                 "visible": bool(pictures.domains),
             },
             fields["sources"]: {
-                "choices": choices(source_names(session.pack, session.method.kind)),
+                "choices": choices(source_names(session.pack, session.method.family)),
                 "info": markup.as_plain_markdown(f"{undo} Tick to undo.")
                 if is_left_out
                 else _SOURCES,
             },
+            fields["classes"]: {"visible": session.form.pack in self.service.stock},
             fields["unknown"]: {"choices": choices(session.unmapped)},
             fields["known"]: {"choices": choices(session.pack.classes)},
             self.mapping: {"visible": bool(session.unmapped)},
@@ -113,7 +115,7 @@ class FolderTab(Controls):
             self.preview: screen.cached("preview", looks, lambda: target_view.preview(session)),
             self.diagram: diagram.of_folder(session),
             self.status: status_view.staleness(session, "Run")
-            + status_view.status(self.lab, shown),
+            + status_view.status(self.service, shown),
             self.runs: status_view.runs(shown, screen, self.tab, details, self.tab)
             or ("" if shown else _EMPTY),
             self.table: table_view.of_folder(session, screen),

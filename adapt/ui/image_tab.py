@@ -8,9 +8,10 @@ from adapt.data.picture import Picture
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
 from adapt.methods import METHODS
+from adapt.models.family import Family
 from adapt.models.loader import load_puzzles
-from adapt.serving.lab import Lab
 from adapt.serving.scheduler import Priority
+from adapt.serving.service import Service
 from adapt.serving.sessions.image import ADVANCED, ImageSession, offered_methods, samples
 from adapt.ui import inputs, markup, single_view, status_view
 from adapt.ui.controls import Controls, refusal_of
@@ -18,9 +19,11 @@ from adapt.ui.wire import Drawing, Screen
 
 
 class ImageTab(Controls):
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab, "image")
-        self._thumbnails = {name: markup.thumbnail(p, 64, name) for name, p in samples(lab).items()}
+    def __init__(self, service: Service) -> None:
+        super().__init__(service, "image")
+        self._thumbnails = {
+            name: markup.thumbnail(p, 64, name) for name, p in samples(service).items()
+        }
         with gr.Row():
             with gr.Column(scale=1, min_width=300, elem_classes="side"):
                 self._add_controls()
@@ -50,10 +53,12 @@ class ImageTab(Controls):
             self.add_sharing()
 
     def warm_up(self) -> None:
-        settings = self.lab.settings({})
-        if (pack := self.lab.pack(settings.pack)).has_puzzles:
-            opening = TargetSet((replace(next(iter(samples(self.lab).values())), label=None),))
-            self.lab.runs.advance([self.lab.runs.open(opening, settings, pack, Priority.WARM_UP)])
+        settings = self.service.settings({})
+        if (pack := self.service.pack(settings.pack)).has_puzzles:
+            opening = TargetSet((replace(next(iter(samples(self.service).values())), label=None),))
+            self.service.runs.advance(
+                [self.service.runs.open(opening, settings, pack, Priority.WARM_UP)]
+            )
 
     def draw(self, session: ImageSession, screen: Screen) -> Drawing:
         form, snapshot = session.form, session.snapshot
@@ -80,9 +85,12 @@ class ImageTab(Controls):
         }
 
     def _draw_picture(self, session: ImageSession, picture: Picture, screen: Screen) -> Drawing:
-        pack, snapshot = self.lab.pack(session.form.pack), session.snapshot
+        pack, snapshot = self.service.pack(session.form.pack), session.snapshot
         puzzles = snapshot.puzzles if snapshot else load_puzzles(pack)
-        key, size = (picture.file, picture.digest, session.form.pack, snapshot), pack.size("ges")
+        key, size = (
+            (picture.file, picture.digest, session.form.pack, snapshot),
+            pack.size(Family.ONE_PICTURE),
+        )
         views = {
             self.answers: lambda: single_view.answers(picture.image(size), snapshot, pack.classes),
             self.puzzles: lambda: single_view.puzzles(picture, size, puzzles, snapshot),
@@ -99,7 +107,7 @@ class ImageTab(Controls):
             if work.iterations
             else "Working…"
         )
-        waiting = status_view.queue(self.lab, [work])
+        waiting = status_view.queue(self.service, [work])
         return status_view.downloading() or markup.progress(
             text + waiting, work.done or None, work.iterations or 1
         )

@@ -2,26 +2,23 @@
 
 import gradio as gr
 
-from adapt.serving.lab import Lab
+from adapt.serving import lesson_runs
 from adapt.serving.scheduler import Priority
+from adapt.serving.service import Service
 from adapt.serving.sessions.learn import LearnSession
 from adapt.settings import Settings, schema
-from adapt.teaching import lessons, running
+from adapt.teaching import lessons
 from adapt.teaching.lessons import Lesson
 from adapt.ui import first_screen_view, inputs, lesson_view, markup, status_view
 from adapt.ui.controls import Controls, label_of, refusal_of
-from adapt.ui.wire import IN_THE_BROWSER, Drawing, Screen
-
-# On a phone the plots lie below the controls, out of sight.
-_SHOW_STATUS = """() => {
-    if (innerWidth < 720) document.querySelector('#lesson-view').scrollIntoView({block: 'center'});
-}"""
+from adapt.ui.wire import Drawing, Screen
 
 
 class LearnTab(Controls):
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab, "learn")
-        self._classes = lab.pack(Settings().pack).classes  # the samples', whatever else is offered
+    def __init__(self, service: Service) -> None:
+        super().__init__(service, "learn")
+        # The samples' classes, whatever else is offered.
+        self._classes = service.pack(Settings().pack).classes
         self._doodles = first_screen_view.doodles(self._classes)
         self.menu = inputs.view(self._menu(""), elem_id="lesson-menu")
         with gr.Column(elem_classes="side", elem_id="learn-start") as self.start:
@@ -46,18 +43,19 @@ class LearnTab(Controls):
         for number in range(lessons.MOST_CONTROLS):
             radio = gr.Radio(visible=False, elem_id=f"lesson-grid-{number}")
             self.fields[f"grid{number}"] = radio
-        self.add_button("Run it", "run", True, elem_id="lesson-run")
-        next(reversed(self.buttons)).click(js=_SHOW_STATUS, **IN_THE_BROWSER)
+        self.add_button("Run it", "run", True, elem_id="lesson-run", reveals="lesson-view")
         with gr.Accordion("Hand in or share", open=False):
             self.add_sharing()
 
     def warm_up(self) -> None:
         """Loads the models and takes the frozen answers, in steps that a click soon interrupts."""
-        first_screen = running.open_first_screen(self.lab, Priority.WARM_UP, method="average")
-        self.lab.runs.advance([first_screen])
+        first_screen = lesson_runs.open_first_screen(
+            self.service, Priority.WARM_UP, method="average"
+        )
+        self.service.runs.advance([first_screen])
 
     def draw(self, session: LearnSession, screen: Screen) -> Drawing:
-        lesson, status = session.lesson, status_view.status(self.lab, session.shown)
+        lesson, status = session.lesson, status_view.status(self.service, session.shown)
         drawing: Drawing = {
             self.menu: self._menu(session.form.lesson),
             self.start: {"visible": lesson is None},
@@ -72,7 +70,11 @@ class LearnTab(Controls):
     def _draw_lesson(
         self, session: LearnSession, lesson: Lesson, screen: Screen, status: str
     ) -> Drawing:
-        form, shown, pack = session.form, session.shown, self.lab.pack(session.run_settings().pack)
+        form, shown, pack = (
+            session.form,
+            session.shown,
+            self.service.pack(session.run_settings().pack),
+        )
         runs = status_view.runs(
             shown,
             screen,
@@ -118,7 +120,7 @@ class LearnTab(Controls):
         return drawing
 
     def _menu(self, chosen: str) -> str:
-        numbered = enumerate(self.lab.lessons.values(), 1)
+        numbered = enumerate(self.service.lessons.values(), 1)
         titles = {"": "Start"} | {lesson.name: f"{n}. {lesson.title}" for n, lesson in numbered}
         buttons = (
             markup.button(title, [self.tab, "set", "lesson", name], is_pressed=name == chosen)

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
 
-from adapt import plots, race
 from adapt.data import catalogue
 from adapt.data.target import TargetSet
+from adapt.engine.run import arriving
 from adapt.methods import METHODS
 from adapt.models.loader import load_puzzles
 from adapt.models.pack import Pack
-from adapt.run import arriving
+from adapt.report import plots, race
+from adapt.serving.lesson_runs import Verdict
 from adapt.serving.streams import Seen
 from adapt.settings import parse
 from adapt.teaching.lessons import Lesson, Pick, View
 from adapt.teaching.measures import measure
-from adapt.teaching.running import Verdict
 from adapt.ui import diagram, map_view, markup, single_view, stream_view
 from adapt.ui.markup import box, listed, note, spoken
 

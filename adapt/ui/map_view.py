@@ -2,8 +2,8 @@
 
 from html import escape
 
-from adapt import plots
-from adapt.result import Place, Result
+from adapt.evaluation.result import Place, Result
+from adapt.report import plots
 from adapt.ui.markup import spoken
 
 _MOST, _NAMED = 512, 16  # points, and classes

@@ -8,7 +8,7 @@ import gradio as gr
 from gradio.utils import get_upload_folder
 
 from adapt import limits
-from adapt.serving.lab import KEEP_SECONDS, Lab
+from adapt.serving.service import KEEP_SECONDS, Service
 from adapt.serving.visitors import Visitors
 from adapt.settings import Settings
 from adapt.ui import inputs, markup
@@ -29,9 +29,9 @@ _FOOTER = (
 
 
 class Page:
-    def __init__(self, lab: Lab) -> None:
-        self.lab, self.visitors = lab, Visitors(lab)
-        lab.upload_folder = Path(get_upload_folder())
+    def __init__(self, service: Service) -> None:
+        self.service, self.visitors = service, Visitors(service)
+        service.upload_folder = Path(get_upload_folder())
         with GuardedBlocks(
             title="Shift Lab",
             analytics_enabled=False,
@@ -42,17 +42,17 @@ class Page:
             notice = inputs.view(elem_id="link-notice")
             with gr.Tabs(elem_id="tabs") as menu:
                 with gr.Tab("Learn", id="learn"):
-                    self.learn = LearnTab(lab)
+                    self.learn = LearnTab(service)
                 with gr.Tab("One image", id="image"):
-                    self.image = ImageTab(lab)
+                    self.image = ImageTab(service)
                 with gr.Tab("A folder", id="folder"):
-                    folder = FolderTab(lab)
+                    folder = FolderTab(service)
                 with gr.Tab("Class", id="class"):
-                    room = ClassTab(lab)
+                    room = ClassTab(service)
             inputs.view(markup.note(_FOOTER, "hint small-print"))
             tabs = [self.learn, self.image, folder, room]
             self.wire = Wire(self.visitors, menu, notice, {tab.tab: tab for tab in tabs})  # type: ignore[misc]
-            add_endpoint(lab)
+            add_endpoint(service)
         self.blocks.queue(default_concurrency_limit=None, max_size=500)
 
     def launch(
@@ -78,7 +78,7 @@ class Page:
             max_threads=256,
             max_file_size=int(limits.UNPACKED.value * 1e9),
         )
-        self.lab.host = self.blocks.server_name
+        self.service.host = self.blocks.server_name
         self.image.warm_up()
         self.learn.warm_up()
         return address
@@ -103,7 +103,8 @@ def serve(
     host: str | None,
     port: int | None,
     password: str | None,
+    models: Sequence[str] = (),
 ) -> None:
-    page = Page(Lab(packs, machine))
+    page = Page(Service(packs, machine, models=models))
     page.launch(host, port, password)
     page.blocks.block_thread()

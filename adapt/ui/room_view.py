@@ -9,9 +9,9 @@ import psutil
 import segno
 
 from adapt.data import catalogue
-from adapt.links import Link
-from adapt.serving.lab import Lab
+from adapt.serving.links import Link
 from adapt.serving.rooms import Room
+from adapt.serving.service import Service
 from adapt.serving.sessions.room import RoomSession
 from adapt.settings import Settings
 from adapt.ui import markup
@@ -98,8 +98,10 @@ def pool(room: Room) -> str:
     return f"<h3>{title}</h3>{box('cards pool', cards)}"
 
 
-def example(lab: Lab) -> str:
-    doodles = catalogue.named_target("sample:doodle", lab.pack(Settings().pack).classes).pictures
+def example(service: Service) -> str:
+    doodles = catalogue.named_target(
+        "sample:doodle", service.pack(Settings().pack).classes
+    ).pictures
     cards = (
         box("card", [markup.thumbnail(p, 96, f"A doodle of a {p.label}")]) for p in doodles[::9]
     )

@@ -7,10 +7,10 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from adapt import plots
 from adapt.data.picture import Picture
+from adapt.engine.single import Answer, Snapshot
 from adapt.models.puzzles import TURNS, Puzzle
-from adapt.single import Answer, Snapshot
+from adapt.report import plots
 from adapt.ui import diagram, markup
 from adapt.ui.markup import box, counted, listed, note, spoken
 

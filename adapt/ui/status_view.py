@@ -6,9 +6,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from adapt import hub
-from adapt.serving.lab import Lab
+from adapt.data import hub
 from adapt.serving.scheduler import Job
+from adapt.serving.service import Service
 from adapt.serving.sessions.shown import Shown, StreamSession
 from adapt.serving.streams import Seen, Stream
 from adapt.ui.markup import counted, note, progress
@@ -60,7 +60,7 @@ def staleness(session: StreamSession[Any], button: str) -> str:
     return note(text, "warning stale")
 
 
-def status(lab: Lab, shown: Shown | None) -> str:
+def status(service: Service, shown: Shown | None) -> str:
     if shown is None:
         return ""
     if saved := shown.saved:
@@ -69,7 +69,7 @@ def status(lab: Lab, shown: Shown | None) -> str:
             f"here: {saved.method} with {saved.pack} on {counted(saved.images, 'picture')}."
         )
         return note(" ".join([text, saved.partial_note, saved.answer]), "saved")
-    waiting = queue(lab, [stream.work for stream in shown.streams if stream.is_busy])
+    waiting = queue(service, [stream.work for stream in shown.streams if stream.is_busy])
     if not all(shown.counts):
         if shown.is_busy:
             return downloading() or progress(f"Starting on the first batch…{waiting}")
@@ -77,8 +77,8 @@ def status(lab: Lab, shown: Shown | None) -> str:
     return _progress(shown.streams, shown.is_busy, shown.has_ended, waiting)
 
 
-def queue(lab: Lab, jobs: Sequence[Job]) -> str:
-    scheduler = lab.runs.scheduler
+def queue(service: Service, jobs: Sequence[Job]) -> str:
+    scheduler = service.runs.scheduler
     if any(not job.taken and not job.is_over and not scheduler.has_room_for(job) for job in jobs):
         return f" The server is full: you are number {scheduler.ahead_of(*jobs) + 1} in line."
     ahead = scheduler.ahead_of(*jobs)

@@ -6,12 +6,13 @@ from html import escape
 import numpy as np
 from matplotlib.figure import Figure
 
-from adapt import plots, race
 from adapt.data.outputs import PREDICTIONS, RUN
 from adapt.data.picture import Picture
+from adapt.evaluation.result import Prediction, Result
+from adapt.evaluation.scoring import Step
 from adapt.methods import METHODS
-from adapt.result import Prediction, Result
-from adapt.scoring import Step
+from adapt.report import plots, race
+from adapt.serving.sessions.shown import STATE
 from adapt.serving.streams import Seen
 from adapt.ui import map_view, markup
 from adapt.ui.markup import box, counted, note, spoken
@@ -124,16 +125,18 @@ def pairs(steps: Sequence[Step]) -> list[Pair]:
 
 def votes(result: Result, step: Step) -> str:
     """A column for each picture of the batch, and a row for each source."""
-    assert step.votes is not None
+    assert step.source_predictions is not None
 
     def row(heading: str, cells: Sequence[str], kind: str = "") -> str:
         tail = "".join(f"<td>{cell}</td>" for cell in cells)
         return f'<tr class="{kind}"><th scope="row">{heading}</th>{tail}</tr>'
 
     names = [escape(spoken(name)) for name in result.classes]
-    winners = step.probabilities.argmax(1) if step.pseudo_labels is None else step.pseudo_labels
+    winners = [result.classes.index(p.prediction) for p in step.predictions]
+    if step.pseudo_labels is not None:
+        winners = step.pseudo_labels.tolist()
     rows = [row("", [markup.thumbnail(picture, 64) for picture in step.pictures])]
-    for source, cast in zip(step.sources, step.votes, strict=True):
+    for source, cast in zip(step.sources, step.source_predictions, strict=True):
         colour = plots.source_style(result.pack_sources, source)["color"]
         cells = [
             names[vote] if vote == winner else f"<mark>{names[vote]}</mark>"
@@ -168,12 +171,14 @@ def _changes(result: Result, steps: Sequence[Step]) -> list[str]:
     return parts
 
 
-def _downloads(tab: str) -> str:
+def _downloads(tab: str, result: Result, has_steps: bool) -> str:
     titles = {
         PREDICTIONS: "Predictions (CSV)",
         RUN: "The run (JSON)",
         "figures.zip": "Figures (zip)",
     }
+    if has_steps and not result.partial_note and METHODS[result.method].is_stream:
+        titles[STATE] = "What was learned (state)"
     links = (
         f'<a class="pick" href="#" {markup.action([tab, "download", name], once=True)}>{title}</a>'
         for name, title in titles.items()
@@ -218,7 +223,11 @@ def details(seen: Sequence[Seen], has_ended: bool, tab: str, kept: Result | None
     """Of the first run, beside its race with the others."""
     result, steps = seen[0].result, seen[0].steps
     pngs = figures(result, plots.live(result) | (plots.final(result) if has_ended else {}))
-    parts = [box("summary", [headline(result), _downloads(tab) if has_ended else ""])]
+    parts = [
+        box(
+            "summary", [headline(result), _downloads(tab, result, bool(steps)) if has_ended else ""]
+        )
+    ]
     parts.append(note(_described(result)))
     parts += [note(warning, "warning") for warning in result.warnings]
     if joins := result.settings.joins:
@@ -229,7 +238,7 @@ def details(seen: Sequence[Seen], has_ended: bool, tab: str, kept: Result | None
     parts.append(
         box("plots", [*racing, first, *others[:1], map_view.feature_map(result), *others[1:]])
     )
-    if steps and steps[-1].votes is not None:
+    if steps and steps[-1].source_predictions is not None:
         parts.append(votes(result, steps[-1]))
     elif steps and not has_ended:
         parts.append(gallery("The latest pictures", pairs(steps[-8:])[-8:]))

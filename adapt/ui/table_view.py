@@ -5,7 +5,7 @@ from html import escape
 
 from adapt.data.picture import Picture
 from adapt.data.target import Skipped
-from adapt.result import Prediction, SkippedFile
+from adapt.evaluation.result import Prediction, SkippedFile
 from adapt.serving.sessions.folder import FolderForm, FolderSession
 from adapt.serving.streams import Seen
 from adapt.ui import markup, stream_view

@@ -166,7 +166,6 @@ window.shiftLab = (() => {
     const banner = element.querySelector('p');
     const tell = (text, isDown = false) => {
       banner.textContent = text;
-      document.body.classList.toggle('offline', isDown);
     };
     for (let isDown = false; ;) {
       const slow = setTimeout(() => isDown || tell('Waiting for the server…'), ready().length ? 1000 : 5000);

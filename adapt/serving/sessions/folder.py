@@ -8,16 +8,17 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from adapt import limits, methods, race
+from adapt import limits, methods
 from adapt.data import catalogue
 from adapt.data.target import TargetSet
+from adapt.engine.plan import Plan, make_plan, source_names
 from adapt.errors import Refusal
-from adapt.links import Link
+from adapt.evaluation.result import Result, read_saved_run
 from adapt.methods import Method
-from adapt.models.pack import Pack
-from adapt.plan import Plan, make_plan, source_names
-from adapt.result import Result, read_saved_run
-from adapt.serving.lab import Lab
+from adapt.models.model_set import ModelSet
+from adapt.report import race
+from adapt.serving.links import Link
+from adapt.serving.service import Service
 from adapt.serving.sessions.pictures import UPLOAD, Choice, Pictures
 from adapt.serving.sessions.session import Form, Identity, Text
 from adapt.serving.sessions.shown import Shown, StreamSession
@@ -25,7 +26,7 @@ from adapt.settings import Settings
 
 ADVANCED = (
     *("batch_size", "rate", "momentum", "optimiser", "restore", "order", "seed", "limit"),
-    *("joins", "iterations", "scrambles", "move_backbone", "trace"),
+    *("classes", "joins", "iterations", "scrambles", "move_backbone", "trace"),
 )
 Rows = Literal["all", "changed", "wrong", "least sure", "skipped"]
 
@@ -59,9 +60,9 @@ class FolderSession(StreamSession[FolderForm]):
         *("reset", "keep", "open_run"),
     )
 
-    def __init__(self, lab: Lab, identity: Identity) -> None:
-        super().__init__(lab, identity, FolderForm(pack=lab.default_pack))
-        self.pictures = Pictures(lab)
+    def __init__(self, service: Service, identity: Identity) -> None:
+        super().__init__(service, identity, FolderForm(pack=service.default_models))
+        self.pictures = Pictures(service)
         self.kept: Result | None = None
         self.part: int | None = None  # of the diagram, for the last batch
         self._steps_wanted: float = 0  # once the pictures have been read
@@ -70,8 +71,8 @@ class FolderSession(StreamSession[FolderForm]):
         self.refresh()
 
     @property
-    def pack(self) -> Pack:
-        return self.lab.pack(self.form.pack)
+    def pack(self) -> ModelSet:
+        return self.service.models(self.form.pack)
 
     @property
     def method(self) -> Method:
@@ -102,7 +103,7 @@ class FolderSession(StreamSession[FolderForm]):
 
     def value(self, name: str) -> Any:
         if name == "sources":
-            available, plan = source_names(self.pack, self.method.kind), self._default_plan()
+            available, plan = source_names(self.pack, self.method.family), self._default_plan()
             usual = plan.sources if plan else available
             ticked = usual if self.form.sources is None else self.form.sources
             return [source for source in available if source in ticked]
@@ -115,6 +116,9 @@ class FolderSession(StreamSession[FolderForm]):
     def entrants(self) -> list[Settings]:
         ticked = tuple(self.value("sources"))
         settings = self.settings(pack=self.form.pack, sources=ticked, labels=self.labels)
+        settings = (
+            settings if self.form.pack in self.service.stock else replace(settings, classes=())
+        )
         joins = tuple(join for join in settings.joins if join[0] in ticked)
         return race.entrants(replace(settings, joins=joins), [self.form.method, *self.form.rivals])
 
@@ -152,11 +156,11 @@ class FolderSession(StreamSession[FolderForm]):
         if self._joining:
             self._joining = replace(self._joining, was_running=False)
         elif self.shown:
-            self.lab.runs.advance(self.shown.streams, 0)
+            self.service.runs.advance(self.shown.streams, 0)
 
     def stop(self) -> None:
         self._steps_wanted, self._joining = 0, None
-        self.lab.runs.stop(self.shown.streams if self.shown else [])
+        self.service.runs.stop(self.shown.streams if self.shown else [])
 
     def reset(self) -> None:
         self.stop()
@@ -168,7 +172,7 @@ class FolderSession(StreamSession[FolderForm]):
         self.kept = self.result().runs()[0]
 
     def open_run(self, path: str) -> None:
-        file = self.lab.uploaded(path)
+        file = self.service.uploaded(path)
         limits.SAVED_RUN.check(file.stat().st_size / 1e6, "This file")
         saved = read_saved_run(file.read_bytes())
         link = Link("folder", saved.data, saved.settings, tuple(r.method for r in saved.rivals))
@@ -177,12 +181,12 @@ class FolderSession(StreamSession[FolderForm]):
         self.part = None
 
     def open_link(self, link: Link) -> None:
-        settings, data = self.lab.settings(link.settings.changes()), link.data or self.form.data
+        settings, data = self.service.settings(link.settings.changes()), link.data or self.form.data
         method = methods.find(settings.method or self.form.method)
         race.entrants(settings, [method.name, *link.race])
         if data not in catalogue.NAMES:
             raise Refusal(f"This link names the set '{data}', which this server does not have.")
-        available = source_names(self.lab.pack(settings.pack), method.kind)
+        available = source_names(self.service.models(settings.pack), method.family)
         if unknown := sorted({*(settings.sources or ())} - {*available}):
             raise Refusal(f"This link names sources that the pack lacks: {', '.join(unknown)}.")
         self._take_options(replace(settings, joins=()), (*ADVANCED, "shift", "severity"))
@@ -192,7 +196,8 @@ class FolderSession(StreamSession[FolderForm]):
         self.change(sources=settings.sources)
 
     def restore(self, form: FolderForm) -> None:
-        self.pictures = Pictures(self.lab)  # so that the default sample is nothing to fall back on
+        # Anew, so that the default sample is nothing to fall back on.
+        self.pictures = Pictures(self.service)
         super().restore(form)
 
     def close(self) -> None:
@@ -205,15 +210,15 @@ class FolderSession(StreamSession[FolderForm]):
         return Choice(form.data, upload, domain, form.pack)
 
     def _check(self) -> None:
-        self.lab.pack(self.form.pack)
+        self.service.models(self.form.pack)
         for name in (self.form.method, *self.form.rivals):
             methods.find(name)
 
     def _default_plan(self) -> Plan | None:
-        target, kind = self.pictures.target, self.method.kind
-        if self._default[0] != (key := (self.pictures.version, kind)):
-            frozen = Settings(method=methods.FROZEN[kind].name)
-            has_plan = target and self.pack.checkpoints(kind)
+        target, family = self.pictures.target, self.method.family
+        if self._default[0] != (key := (self.pictures.version, family)):
+            frozen = Settings(method=methods.FROZEN[family].name)
+            has_plan = target and self.pack.domains(family)
             self._default = (
                 key,
                 make_plan(self.pack, target, frozen) if target and has_plan else None,
@@ -221,15 +226,15 @@ class FolderSession(StreamSession[FolderForm]):
         return self._default[1]
 
     def _choose(self, name: str, value: Any) -> None:
-        could_join, had, kind = not self.is_stale, self.value("sources"), self.method.kind
+        could_join, had, family = not self.is_stale, self.value("sources"), self.method.family
         if name == "sources" and {*value} == {*had}:
             return
         self.change(**{name: value})
-        if name == "pack" or self.method.kind != kind:  # whose models have sources of their own
+        if name == "pack" or self.method.family != family:  # whose models have sources of their own
             self.change(sources=None)
         if name == "rows":
             self.change(first_row=0)
-        if name == "sources" and could_join and {*had} < {*value} and kind == "sources":
+        if name == "sources" and could_join and {*had} < {*value} and self.method.is_stream:
             self._join([source for source in value if source not in had])
 
     def _join(self, added: list[str]) -> None:
@@ -241,7 +246,7 @@ class FolderSession(StreamSession[FolderForm]):
         if not old.shown:  # nothing is lost by starting again
             self._steps_wanted = old.wanted
             return
-        at = self.lab.runs.settle(old)
+        at = self.service.runs.settle(old)
         joins = [pair for pair in self.entrants()[0].joins if pair[0] not in added]
         self.change(joins=_written([*joins, *((name, at) for name in added)]))
         self._joining = _Joining(self.inputs(), at, was_running)
@@ -256,7 +261,7 @@ class FolderSession(StreamSession[FolderForm]):
 
     def _start(self, target: TargetSet, steps: float) -> None:
         runs = [(target, settings, self.pack) for settings in self.entrants()]
-        self._play(lambda: self.lab.runs.open_all(runs, self.priority), steps, kept=self.kept)
+        self._play(lambda: self.service.runs.open_all(runs, self.priority), steps, kept=self.kept)
         self.part = 0 if steps == 1 else None
         self.change(first_row=0)
 
@@ -296,10 +301,10 @@ class FolderSession(StreamSession[FolderForm]):
             if self.shown is None or self.shown.has_ended or joining.inputs != self.inputs():
                 return
             (old,), (settings,) = self.shown.streams, self.entrants()
-            new = self.lab.runs.branch(old, settings, self.pack)
+            new = self.service.runs.branch(old, settings, self.pack)
             self._show(Shown(joining.inputs, self._link_to_form(), [new], kept=self.shown.kept))
             # It has to catch up if another visitor had taken the old run further.
-            self.lab.runs.advance(
+            self.service.runs.advance(
                 [new], math.inf if joining.was_running else joining.at - new.shown
             )
 

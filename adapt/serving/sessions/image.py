@@ -11,28 +11,33 @@ from adapt.data import catalogue
 from adapt.data.entries import is_container
 from adapt.data.picture import Picture
 from adapt.data.target import TargetSet, read_target
+from adapt.engine.plan import make_plan
+from adapt.engine.single import SingleRun, Snapshot
 from adapt.errors import Refusal
-from adapt.links import Link
-from adapt.plan import make_plan
-from adapt.result import Result
+from adapt.evaluation.result import Result
+from adapt.models.manifest import WITH_AUXILIARY_PUZZLES
 from adapt.serving import memory
-from adapt.serving.lab import Lab
+from adapt.serving.links import Link
+from adapt.serving.service import Service
 from adapt.serving.sessions.drawings import Drawing, read_drawing
 from adapt.serving.sessions.session import Form, Identity, Session, Text
 from adapt.serving.single_work import SingleWork
 from adapt.settings import UPPER_LIMITS, Settings
-from adapt.single import SingleRun, Snapshot
 
 ADVANCED = ("iterations", "rate", "momentum", "scrambles", "move_backbone", "seed")
 
 
 def offered_methods() -> list[str]:
-    return [n for n, method in methods.METHODS.items() if method.kind == "ges" and n != "jigen-os"]
+    return [
+        name
+        for name, method in methods.METHODS.items()
+        if not method.is_stream and method.variants in ((), WITH_AUXILIARY_PUZZLES)
+    ]
 
 
 @functools.cache
-def samples(lab: Lab) -> dict[str, Picture]:
-    return catalogue.showcase(lab.pack(Settings().pack).classes)
+def samples(service: Service) -> dict[str, Picture]:
+    return catalogue.showcase(service.pack(Settings().pack).classes)
 
 
 class ImageForm(Form):
@@ -47,9 +52,11 @@ class ImageForm(Form):
 class ImageSession(Session[ImageForm]):
     ACTIONS = (*Session.ACTIONS, "upload", "run", "step", "reset", "choose_puzzle")
 
-    def __init__(self, lab: Lab, identity: Identity) -> None:
+    def __init__(self, service: Service, identity: Identity) -> None:
         super().__init__(
-            lab, identity, ImageForm(pack=lab.default_pack, sample=next(iter(samples(lab))))
+            service,
+            identity,
+            ImageForm(pack=service.default_pack, sample=next(iter(samples(service)))),
         )
         self.is_stepping = False
         self._read: dict[str, tuple[str, Picture]] = {}  # by way, with what it was read from
@@ -61,9 +68,9 @@ class ImageSession(Session[ImageForm]):
         """The one that the chosen way shows, and never another in its place."""
         form = self.form
         if form.way == "sample":
-            if form.sample not in samples(self.lab):
+            if form.sample not in samples(self.service):
                 raise Refusal(f"There is no sample picture '{form.sample}': choose another.")
-            return samples(self.lab)[form.sample]
+            return samples(self.service)[form.sample]
         if form.way == "upload" and form.upload is None:
             raise Refusal("Choose, paste or photograph a picture first.")
         source = form.drawing if form.way == "draw" else str(form.upload)
@@ -115,22 +122,22 @@ class ImageSession(Session[ImageForm]):
     def run(self) -> None:
         work = self._own_work()
         work.iterations, self.is_stepping = self.chosen_settings().iterations, False
-        self.lab.runs.scheduler.allow(work, 1)
+        self.service.runs.scheduler.allow(work, 1)
 
     def step(self) -> None:
         work = self._own_work()
         UPPER_LIMITS["iterations"].check(wanted := (work.iterations or 0) + 1, "One more step")
         work.iterations, self.is_stepping = wanted, True
-        self.lab.runs.scheduler.allow(work, 1)
+        self.service.runs.scheduler.allow(work, 1)
 
     def choose_puzzle(self, number: int) -> None:
         work = self._own_work()
         work.puzzle = int(number)
-        self.lab.runs.scheduler.allow(work, 1)
+        self.service.runs.scheduler.allow(work, 1)
 
     def reset(self) -> None:
         if self._work:
-            self.lab.runs.scheduler.stop(self._work)
+            self.service.runs.scheduler.stop(self._work)
         self._work = self._made_by = self._good = None
 
     def close(self) -> None:
@@ -140,21 +147,21 @@ class ImageSession(Session[ImageForm]):
         """One picture is soon done, or else ends when its visitor is forgotten."""
 
     def open_link(self, link: Link) -> None:
-        settings = self.lab.settings(link.settings.changes())
-        if link.data and link.data not in samples(self.lab):
+        settings = self.service.settings(link.settings.changes())
+        if link.data and link.data not in samples(self.service):
             raise Refusal(f"There is no sample picture '{link.data}'.")
         self.change(pack=settings.pack, method=settings.method or self.form.method)
         self._take_options(settings, (*ADVANCED, "shift", "severity"))
         self.change(sample=link.data or self.form.sample)
 
     def _read_upload(self, path: str) -> Picture:
-        if is_container(file := self.lab.uploaded(path)):
+        if is_container(file := self.service.uploaded(path)):
             raise Refusal("That is a zip: open it in the tab “A folder”.")
-        side = max(pack.side for pack in self.lab.packs.values())
+        side = max(pack.side for pack in self.service.packs.values())
         return read_target(file, (), side=side).pictures[0]
 
     def _check(self) -> None:
-        self.lab.pack(self.form.pack)
+        self.service.pack(self.form.pack)
         if self.form.method not in offered_methods():
             raise Refusal(f"{self.form.method} is not for one image: choose another method.")
 
@@ -162,7 +169,7 @@ class ImageSession(Session[ImageForm]):
         work, inputs = self.work, self.inputs()
         if work and not work.is_over:
             return work
-        settings, pack = self.chosen_settings(), self.lab.pack(self.form.pack)
+        settings, pack = self.chosen_settings(), self.service.pack(self.form.pack)
         target = TargetSet((replace(self.picture(), label=None),))
         peak = memory.peak_of(make_plan(pack, target, settings), 1)
         good = self.snapshot

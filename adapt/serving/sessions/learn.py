@@ -5,14 +5,15 @@ from collections.abc import Hashable
 from typing import Any
 
 from adapt.errors import Refusal
-from adapt.links import Link
-from adapt.serving.lab import Lab
+from adapt.serving import lesson_runs
+from adapt.serving.lesson_runs import Verdict
+from adapt.serving.links import Link
+from adapt.serving.service import Service
 from adapt.serving.sessions.session import Form, Identity, Text
 from adapt.serving.sessions.shown import Shown, StreamSession
 from adapt.settings import Settings, parse
-from adapt.teaching import lessons, running
+from adapt.teaching import lessons
 from adapt.teaching.lessons import Lesson, Pick
-from adapt.teaching.running import Verdict
 
 
 class LearnForm(Form):
@@ -28,14 +29,14 @@ class LearnForm(Form):
 class LearnSession(StreamSession[LearnForm]):
     ACTIONS = (*StreamSession.ACTIONS, "run")
 
-    def __init__(self, lab: Lab, identity: Identity) -> None:
-        super().__init__(lab, identity, LearnForm())
+    def __init__(self, service: Service, identity: Identity) -> None:
+        super().__init__(service, identity, LearnForm())
         self.guessed: str | None = None  # before the run that is shown
         self._judged: tuple[Shown | None, list[Verdict]] = (None, [])
 
     @property
     def lesson(self) -> Lesson | None:
-        return lessons.find(self.lab.lessons, self.form.lesson) if self.form.lesson else None
+        return lessons.find(self.service.lessons, self.form.lesson) if self.form.lesson else None
 
     @property
     def numbers(self) -> tuple[int, ...]:
@@ -48,7 +49,7 @@ class LearnSession(StreamSession[LearnForm]):
     def run_settings(self) -> Settings:
         """Of the lesson's first run."""
         assert self.lesson is not None
-        return self.lab.settings(next(iter(self.lesson.plan(self.pick()).values()))[1])
+        return self.service.settings(next(iter(self.lesson.plan(self.pick()).values()))[1])
 
     @property
     def verdicts(self) -> list[Verdict] | None:
@@ -57,26 +58,31 @@ class LearnSession(StreamSession[LearnForm]):
         if not (shown and lesson and all(stream.is_complete for stream in shown.streams)):
             return None
         if self._judged[0] is not shown:
-            self._judged = shown, running.verdicts(lesson, [seen.result for seen in shown.seen()])
+            self._judged = (
+                shown,
+                lesson_runs.verdicts(lesson, [seen.result for seen in shown.seen()]),
+            )
         return self._judged[1]
 
     def inputs(self) -> Hashable:
         return self.form.lesson, self.numbers, self.form.seed
 
     def run(self) -> None:
-        lab, lesson, before = self.lab, self.lesson, self.shown
+        service, lesson, before = self.service, self.lesson, self.shown
         if lesson is None:
-            self._play(lambda: [running.open_first_screen(lab, self.priority)], math.inf)
+            self._play(lambda: [lesson_runs.open_first_screen(service, self.priority)], math.inf)
             return
         if self.form.guess is None and not any(self.numbers):
             raise Refusal("Choose a guess first: a wrong one teaches as much as a right one.")
-        self._play(lambda: running.open_lesson(lab, lesson, self.pick(), self.priority), math.inf)
+        self._play(
+            lambda: lesson_runs.open_lesson(service, lesson, self.pick(), self.priority), math.inf
+        )
         if self.shown is not before:
             self.guessed = self.form.guess
 
     def open_link(self, link: Link) -> None:
         if link.lesson:
-            lesson = lessons.find(self.lab.lessons, link.lesson)
+            lesson = lessons.find(self.service.lessons, link.lesson)
             lesson.pick(numbers := link.pick or (0,) * len(lesson.grid), link.settings.seed)
             self.change(lesson=lesson.name, seed=link.settings.seed, has_exercise=any(numbers))
             self.change(**{f"grid{place}": number for place, number in enumerate(numbers)})

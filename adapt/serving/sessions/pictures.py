@@ -6,9 +6,10 @@ from functools import partial
 from adapt.data import catalogue
 from adapt.data.layout import SeveralDomains
 from adapt.data.target import TargetSet
+from adapt.engine.plan import own_domains
 from adapt.errors import Refusal
-from adapt.plan import own_domains
-from adapt.serving.lab import Lab
+from adapt.models.family import Family
+from adapt.serving.service import Service
 from adapt.serving.uploads import Reading
 
 UPLOAD = "upload"
@@ -23,8 +24,8 @@ class Choice:
 
 
 class Pictures:
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, service: Service) -> None:
+        self.service = service
         self.target: TargetSet | None = None  # always of the present choice
         self.version = 0  # of `target`
         self.unknown_labels: dict[str, int] = {}
@@ -74,7 +75,7 @@ class Pictures:
             self.domains = []
         self._choice, self.target, self.unknown_labels = choice, None, {}
         self.version += 1
-        pack = self.lab.pack(choice.pack)
+        pack = self.service.models(choice.pack)
         named = partial(catalogue.named_target, choice.data, pack.classes)
         if self._good and self._good[0] == choice:
             self._take(*self._good)
@@ -85,12 +86,12 @@ class Pictures:
         elif choice.upload is None:
             self.problem = "There is no upload yet: choose a folder, files or a zip."
         else:
-            self.reading = Reading.of(self.lab.uploaded(choice.upload), pack, choice.domain)
+            self.reading = Reading.of(self.service.uploaded(choice.upload), pack, choice.domain)
 
     def _take(self, choice: Choice, target: TargetSet) -> None:
-        self.lab.hold_upload(self, target)
+        self.service.hold_upload(self, target)
         self._good, self.target, self.problem = (choice, target), target, ""
         self.domains = list(target.domains)
         self.version += 1
         self.unknown_labels = target.unknown_labels
-        self.own_domains = own_domains(self.lab.pack(choice.pack), "sources", target)
+        self.own_domains = own_domains(self.service.models(choice.pack), Family.STREAM, target)

@@ -6,9 +6,9 @@ from collections.abc import Hashable
 from adapt import methods
 from adapt.data.target import TargetSet
 from adapt.errors import Refusal
-from adapt.links import Link
-from adapt.serving.lab import Lab
+from adapt.serving.links import Link
 from adapt.serving.rooms import NO_ROOM, Room
+from adapt.serving.service import Service
 from adapt.serving.sessions.drawings import read_drawing
 from adapt.serving.sessions.session import Form, Identity, Text
 from adapt.serving.sessions.shown import StreamSession
@@ -18,7 +18,7 @@ _BATCH = 16
 
 
 def offered_methods() -> list[str]:
-    return [n for n, m in methods.METHODS.items() if m.kind == "sources" and not m.is_advanced]
+    return [n for n, m in methods.METHODS.items() if m.is_stream and not m.is_advanced]
 
 
 class RoomForm(Form):
@@ -36,8 +36,8 @@ class RoomSession(StreamSession[RoomForm]):
         *("ask_to_close", "keep_open", "close_room"),
     )
 
-    def __init__(self, lab: Lab, identity: Identity) -> None:
-        super().__init__(lab, identity, RoomForm())
+    def __init__(self, service: Service, identity: Identity) -> None:
+        super().__init__(service, identity, RoomForm())
         self.is_previewing = self.is_asked_to_close = False
         self.sent: tuple[str, int] | None = None  # the last label, and how many so far
         self.has_lost_room = False
@@ -45,11 +45,11 @@ class RoomSession(StreamSession[RoomForm]):
 
     @property
     def owned(self) -> Room | None:
-        return None if self.form.is_student else self.lab.rooms.owned(self.identity.browser)
+        return None if self.form.is_student else self.service.rooms.owned(self.identity.browser)
 
     @property
     def joined(self) -> Room | None:
-        return self.lab.rooms.find(self.form.code)
+        return self.service.rooms.find(self.form.code)
 
     @property
     def was_turned_out(self) -> bool:
@@ -63,12 +63,12 @@ class RoomSession(StreamSession[RoomForm]):
     def send(self, drawing: str) -> None:
         self.sent = None
         label, picture = self.form.label, read_drawing(drawing)
-        count = self.lab.rooms.send(self.form.code, self.identity.page, picture, label)
+        count = self.service.rooms.send(self.form.code, self.identity.page, picture, label)
         self.sent = str(label), count
 
     def open_room(self) -> None:
-        name = self.lab.default_pack
-        self.lab.rooms.open(name, self.lab.pack(name).classes, self.identity.browser)
+        name = self.service.default_pack
+        self.service.rooms.open(name, self.service.pack(name).classes, self.identity.browser)
 
     def preview(self) -> None:
         room = self._own_room()
@@ -89,8 +89,8 @@ class RoomSession(StreamSession[RoomForm]):
                 "Press Preview first: only drawings that you have seen and kept are used."
             )
         settings = self.settings(pack=room.pack, method=self.form.method, batch_size=_BATCH)
-        run = TargetSet(tuple(room.approved())), settings, self.lab.pack(room.pack)
-        self._play(lambda: self.lab.runs.open_all([run], self.priority), math.inf)
+        run = TargetSet(tuple(room.approved())), settings, self.service.pack(room.pack)
+        self._play(lambda: self.service.runs.open_all([run], self.priority), math.inf)
         self.is_previewing = False
 
     def ask_to_close(self) -> None:
@@ -103,11 +103,11 @@ class RoomSession(StreamSession[RoomForm]):
 
     def close_room(self) -> None:
         if self.is_asked_to_close and self.owned:
-            self.lab.rooms.close(self.owned.code)
+            self.service.rooms.close(self.owned.code)
 
     def open_link(self, link: Link) -> None:
         if link.room:
-            if self.lab.rooms.find(link.room) is None:
+            if self.service.rooms.find(link.room) is None:
                 raise Refusal(NO_ROOM)
             self.change(code=link.room, is_student=True)
 

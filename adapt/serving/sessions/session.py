@@ -7,16 +7,14 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from adapt import flags
 from adapt.data.picture import Picture
-from adapt.errors import Refusal
-from adapt.links import Link
-from adapt.result import Result
-from adapt.run import shifted
-from adapt.serving.lab import Lab
+from adapt.engine.run import shifted
+from adapt.errors import Refusal, validating
+from adapt.evaluation.result import Result
+from adapt.serving.links import Link
 from adapt.serving.scheduler import Priority
-from adapt.settings import Settings, parse, schema
-from adapt.validation import validating
+from adapt.serving.service import Service
+from adapt.settings import MACHINE, Settings, parse, schema
 
 Text = Annotated[str, Field(max_length=1000)]
 Entry = bool | int | float | Text | None  # as a control gives it, right or wrong
@@ -47,8 +45,8 @@ class File:
 class Session[F: Form]:
     ACTIONS: ClassVar[tuple[str, ...]] = ("save", "make_link")
 
-    def __init__(self, lab: Lab, identity: Identity, form: F) -> None:
-        self.lab, self.identity, self.form = lab, identity, form
+    def __init__(self, service: Service, identity: Identity, form: F) -> None:
+        self.service, self.identity, self.form = service, identity, form
         self.refusal = ""
         self.was_sharing = False  # when it was refused
         self.opened_with: Link | None = None
@@ -106,11 +104,11 @@ class Session[F: Form]:
         given = {
             name: value for name, value in self.form.options.items() if value not in (None, "")
         }
-        return self.lab.settings(given | more)
+        return self.service.settings(given | more)
 
     @property
     def priority(self) -> Priority:
-        is_lecturer = self.lab.rooms.is_lecturer(self.identity.browser)
+        is_lecturer = self.service.rooms.is_lecturer(self.identity.browser)
         return Priority.LECTURER if is_lecturer else Priority.STREAM
 
     def save(self) -> File:
@@ -127,7 +125,7 @@ class Session[F: Form]:
         if self._linked is None:
             return None
         link = self._linked[0]
-        usual = {name: getattr(Settings(), name) for name in flags.MACHINE}
+        usual = {name: getattr(Settings(), name) for name in MACHINE}
         return replace(link, settings=replace(link.settings, **usual))
 
     def refresh(self) -> None:
@@ -169,7 +167,9 @@ class Session[F: Form]:
         """Of a link. Those that the page shows in a text box become text."""
         values = {name: value for name, value in settings.changes().items() if name in names}
         for name in values:
-            if schema()[name]["default"] is None:
+            if isinstance(values[name], tuple):
+                values[name] = ",".join(values[name])
+            elif schema()[name]["default"] is None:
                 values[name] = str(values[name])
         self.change(**values)
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from adapt import export, race
 from adapt.errors import Refusal
-from adapt.links import Link
-from adapt.result import Result
+from adapt.evaluation.result import Result
+from adapt.report import race, run_files
+from adapt.serving.links import Link
 from adapt.serving.sessions.session import File, Form, Session
 from adapt.serving.streams import Seen, Stream
+
+STATE = "state.safetensors"
 
 _numbers = itertools.count()
 
@@ -83,15 +85,20 @@ class StreamSession[F: Form](Session[F]):
         return self.shown.whole()
 
     def download(self, name: str) -> File:
-        return File(name, export.download(self.result(), name))
+        result = self.result()
+        if name != STATE:
+            return File(name, run_files.download(result, name))
+        if not (self.shown and self.shown.streams):
+            raise Refusal("A saved run holds answers and no state: run it again for that.")
+        return File(name, self.service.runs.state_of(self.shown.streams[0]))
 
     def hold(self, is_held: bool) -> None:
         if is_held and self._held is None and self.shown:
             self._held = [(stream, stream.wanted) for stream in self.shown.streams]
-            self.lab.runs.advance(self.shown.streams, 0)
+            self.service.runs.advance(self.shown.streams, 0)
         elif not is_held and self._held is not None:
             for stream, wanted in self._held:
-                self.lab.runs.advance([stream], wanted - stream.shown)
+                self.service.runs.advance([stream], wanted - stream.shown)
             self._held = None
 
     def close(self) -> None:
@@ -103,12 +110,12 @@ class StreamSession[F: Form](Session[F]):
         if shown is None or shown.has_ended or self.is_stale:
             shown = Shown(self.inputs(), self._link_to_form(), open_streams(), **more)
             self._show(shown)
-        self.lab.runs.advance(shown.streams, steps)
+        self.service.runs.advance(shown.streams, steps)
         return shown
 
     def _show(self, shown: Shown | None) -> None:
         if self.shown:
-            self.lab.runs.stop(self.shown.streams)
+            self.service.runs.stop(self.shown.streams)
             if all(self.shown.counts):
                 self._earlier = self.shown
         self.shown = shown
@@ -122,6 +129,6 @@ class StreamSession[F: Form](Session[F]):
         streams = self.shown.streams if self.shown else []
         if refusal := next((stream.refusal for stream in streams if stream.refusal), None):
             # Answers from before a failure may be part of it, so the last good result returns.
-            self.lab.runs.stop(streams)
+            self.service.runs.stop(streams)
             self.shown, self._earlier = self._earlier, None
             raise Refusal(str(refusal))

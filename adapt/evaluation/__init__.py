@@ -1,0 +1,1 @@
+"""Scores, diagnostics and the result. Only here do labels meet answers."""
