@@ -364,3 +364,44 @@ def test_a_cleared_pad_is_no_picture(service):
         page.choose("drawing", drawing)
         page.do("run")
         assert "The pad is empty" in page.session.refusal
+
+
+@pytest.mark.parametrize("kind", ["upload", "sample", "replay"])
+def test_a_finished_runs_state_goes_on_at_home(service, small_pack, make_folder, tmp_path, kind):
+    page, data = Page(service, "folder"), "sample:clipart"
+    if kind == "upload":
+        data = shutil.make_archive(tmp_path / "own", "zip", make_folder(dog=3, house=3))
+        page.upload(Path(data))
+    else:
+        page.choose("data", data)
+    settings = {"method": "tepla", "sources": ["sketch"], "limit": 6, "batch_size": 3, "seed": 77}
+    for name, value in settings.items():
+        page.choose(name, value)
+    page.settle(), page.do("step"), page.settle()
+    assert page.do("download", "state.safetensors") is None
+    assert "last picture" in page.session.refusal
+    page.do("run"), page.settle()
+    if kind == "replay":
+        page.do("run"), page.settle()
+        assert page.session.shown.streams[0].work.is_replay
+    (tmp_path / "theirs").write_bytes(page.do("download", "state.safetensors").data)
+    run = adapt.start(data, pack=small_pack, **settings)
+    run.finish(), run.save(tmp_path / "ours")
+    theirs, ours = (
+        adapt.classify("sample:emoji", resume=tmp_path / name, pack=small_pack, limit=3)
+        for name in ("theirs", "ours")
+    )
+    assert theirs.predictions == ours.predictions
+
+
+def test_only_the_operator_names_models(make_model, tmp_path):
+    service = Service(cache=tmp_path, models=[folder := make_model()])
+    with pytest.raises(adapt.Refusal, match="this server's models"):
+        service.settings({"model": folder})
+    page = Page(service, "folder")
+    page.choose("limit", "4"), page.choose("classes", "a, c"), page.do("run"), page.settle()
+    result = page.session.result()
+    assert (result.pack, result.classes) == ("test_resnet", ["a", "c"])
+    assert folder not in result.model_dump_json()
+    page.choose("pack", "pacs-resnet18")  # which hides the classes, and so must not use them
+    assert page.session.entrants()[0].classes == ()

@@ -24,6 +24,8 @@ shares = st.floats(0, 1)
 FIELDS = {
     "method": st.sampled_from([None, *METHODS]),
     "pack": names,
+    "model": st.lists(names, max_size=2).map(tuple),
+    "classes": st.lists(names, max_size=3).map(tuple),
     "sources": st.none() | st.lists(names, max_size=3).map(tuple),
     "batch_size": st.integers(1, 128),
     "iterations": st.integers(0, 50),

@@ -9,12 +9,18 @@ import sys
 from pathlib import Path
 
 import pytest
+import timm
+import torch
+from safetensors.torch import load_file
+from torch import nn
 
 import adapt
 from adapt import Refusal
 from adapt.cli import main
+from adapt.data import hub
 from adapt.data.catalogue import SAMPLES
 from adapt.engine.stepping import Stepper
+from adapt.training.export import export
 
 ROOT = Path(__file__).parent.parent
 EMOJI = sorted((SAMPLES / "emoji").glob("*/*"), key=lambda path: path.name[::-1])
@@ -97,22 +103,29 @@ def test_an_export_of_a_pack_loads_in_plain_pytorch(state, tmp_path, capsys):
 
 
 def test_an_export_of_a_stock_model_keeps_its_gain_and_loads_in_timm(tmp_path):
-    from PIL import Image, ImageEnhance
-
-    from adapt.training.export import export
-
-    labels = "dog=dingo,elephant=tusker,guitar=electric guitar,horse=sorrel,house=boathouse"
-    spoiled = {"labels": labels, "shift": "contrast", "severity": 0.8, "limit": 48}
-    classes = [pair.partition("=")[2] for pair in labels.split(",")]
-    settings = {"model": "timm/resnet18.tv_in1k", "classes": classes, "batch_size": 16}
-    run = adapt.start("sample:emoji", **settings, **spoiled | {"limit": 32})
+    model = timm.create_model("resnet18.tv_in1k")
+    model.load_state_dict(load_file(hub.download("timm/resnet18.tv_in1k", "model.safetensors")))
+    model.pretrained_cfg |= {"input_size": (3, 128, 128)}  # to save time
+    timm.models.save_for_hf(model, tmp_path / "model", safe_serialization=True)
+    labels = {"dog": "dingo", "elephant": "tusker", "guitar": "electric guitar", "house": "barn"}
+    spoiled = {"labels": labels, "shift": "contrast", "severity": 1}
+    run = adapt.start(
+        "sample:emoji", model=tmp_path / "model", classes=[*labels.values()], **spoiled
+    )
     run.finish(), run.save(tmp_path / "state")
     resumed = adapt.start("sample:emoji", resume=tmp_path / "state", seed=1, **spoiled)
-    exported, _, frozen = export(resumed, tmp_path / "out").accuracies
-    assert exported > frozen + 0.1
-    guitar = Image.open(SAMPLES / "photograph/guitar/electric.jpg")
-    ImageEnhance.Contrast(guitar).enhance(0.05).save(tmp_path / "faint.png")
+    exported, adapted, frozen = export(resumed, tmp_path / "out").accuracies
+    assert exported - frozen > 0.5 * (adapted - frozen) > 0.05
+    guitar = next(p for p in resumed.pictures if p.file == "guitar/twemoji-guitar.png")
+    guitar.image(224).save(tmp_path / "faint.png")
     assert answer_of_the_card(tmp_path / "out", tmp_path / "faint.png") == "electric guitar"
+
+
+def test_a_state_of_format_1_opens():
+    """Written by version 0.5.0: never regenerate it."""
+    module = nn.Sequential(nn.BatchNorm1d(3))
+    adapter = adapt.load(ROOT / "tests" / "state-format-1.safetensors", module)
+    assert adapter(torch.eye(3))[0].tolist() == pytest.approx([0.6308, 0.1844, 0.1848], abs=1e-4)
 
 
 @pytest.mark.parametrize(

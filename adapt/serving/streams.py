@@ -60,7 +60,9 @@ class Work(Job):
 
     @property
     def done(self) -> int:
-        return len(self.run.steps) if self.run else 0
+        """The last step counts once the run has been kept, so that its state can be fetched."""
+        is_over, steps = self.is_over, len(self.run.steps) if self.run else 0
+        return steps - bool(self.run and steps == len(self.run.batches) and not is_over)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ class ImageTab(Controls):
                 inputs.drawing_pad(self.tab)
         with gr.Row(elem_classes="buttons"):
             for name in ("Run", "Step", "Reset"):
-                self.add_button(name, name.lower(), is_main=name == "Run")
+                is_run = name == "Run"
+                self.add_button(name, name.lower(), is_run, reveals="image-answers" * is_run)
         self.add_method(offered_methods())
         self.add_shift_dial()
         with gr.Accordion("Advanced", open=False):
