@@ -71,6 +71,9 @@ def test_a_folder_is_scored_on_all_the_classes_or_on_its_own(imagenet_folder):
     assert (two.accuracy, sum(two.unknown_labels.values())) == (1, 2)
     for draw in (plots.class_accuracy, plots.confusion, plots.class_mix):
         assert 4 <= len(draw(every).axes[0].get_xticklabels()) <= 8
+    strays = [p.model_copy(update={"prediction": "tench"}) for p in every.predictions]
+    (cells,) = plots.confusion(every.model_copy(update={"predictions": strays})).axes[0].images
+    assert cells.get_array().tolist() == [[0, 0, 0, 0, 1]] * 4
 
 
 def test_the_pinned_pair_is_what_the_hub_describes():

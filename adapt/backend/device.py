@@ -28,6 +28,10 @@ class Backend:
         """How many pictures a one-image method adapts to at once, each with its own weights."""
         return 32 if self.graphs else 1
 
+    @property
+    def is_exact(self) -> bool:
+        return self.dtype == torch.float32 and not self.winograd
+
     def describe(self) -> str:
         extras = [", Winograd"] * self.winograd + [", graphs"] * self.graphs
         return f"{self.device}, {str(self.dtype).removeprefix('torch.')}{''.join(extras)}"

@@ -60,7 +60,7 @@ class Adapter:
         if not isinstance(batch, Tensor) or batch.ndim < 2 or not len(batch):
             raise Refusal("Give a batch of at least one input, as a tensor such as N × 3 × H × W.")
         with computing():
-            batch = self._sources[0].backend.place(batch.detach().clone())
+            batch = batch.detach().to(self._sources[0].backend.device, copy=True)
             batch = batch.float() if batch.is_floating_point() else batch
             if not batch.isfinite().all():  # before it can spoil what has been learned
                 raise Refusal("This batch holds numbers that are not finite.")

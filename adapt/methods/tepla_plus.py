@@ -227,7 +227,7 @@ register(
         "tepla-plus",
         "TEPLA+ (ours)",
         "Unlike TEPLA, it first judges each picture by itself, lets similar pictures vote, "
-        "and trusts and learns from a batch only as far as its classes look varied.",
+        "and trusts and learns from a batch only as far as that looks safe.",
         start,
         step,
         rate=2e-3,

@@ -216,6 +216,8 @@ class _Pass(TorchFunctionMode):
         return self._norm(x, {f"{layer}.{part}": tensor for part, tensor in parts}, layer, eps)
 
     def _convolve(self, input: Tensor, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self._backend.is_exact:  # channels last would round a batch's statistics otherwise
+            return F.conv2d(turns.offer(input), weight, *args, **kwargs)
         half = weight.shape[2] // 2
         match args:
             case bias, (stride, across), (top, left), (1, 1), _ if (

@@ -26,7 +26,7 @@ ADAPTED, FROZEN = "#0072B2", "#6b6b6b"
 PALETTE = ("#E69F00", "#CC79A7", "#009E73", "#222222", "#D55E00", "#56B4E9", "#b8a800")
 MARKERS = "os^Dv<>"
 _FONT, _CLASS_LETTERS = 13, 12
-MOST_CLASSES = 24  # in one figure
+_ALL_CLASSES, _SOME_CLASSES = 32, 16  # a figure shows all up to the first, or else the second
 _FEW = 4  # batches, fewer than which make no curve
 
 _drawing = threading.Lock()  # matplotlib's font cache is not safe across threads
@@ -269,7 +269,7 @@ def _bars_by_class(
 
 
 def _class_font(classes: Sequence[str]) -> float:
-    return min(_FONT - 2, 200 / len(classes))
+    return min(_FONT - 2, 170 / len(classes))
 
 
 def _name_classes(plot: Axes, classes: Sequence[str]) -> None:
@@ -282,10 +282,12 @@ def _name_classes(plot: Axes, classes: Sequence[str]) -> None:
 
 def _commonest(counts: np.ndarray, keeps_empty: bool = True) -> tuple[np.ndarray, str]:
     """As many classes as can be read, in their own order, and the end of a title that says so."""
-    if keeps_empty and len(counts) <= MOST_CLASSES:
+    if keeps_empty and len(counts) <= _ALL_CLASSES:
         return np.arange(len(counts)), ""
     used = int(np.count_nonzero(counts))
-    chosen = np.sort(np.argsort(-counts, stable=True)[: min(used, MOST_CLASSES)])
+    chosen = np.sort(
+        np.argsort(-counts, stable=True)[: used if used <= _ALL_CLASSES else _SOME_CLASSES]
+    )
     return chosen, f" ({len(chosen)} of {used:,})" * (len(chosen) < used)
 
 
@@ -316,17 +318,19 @@ def class_mix(result: Result) -> Figure:
 
 def confusion(result: Result) -> Figure:
     counts = confusion_counts(result)
-    shares = counts / counts.sum(1, keepdims=True).clip(1)
-    # Labels come before classes that are only ever predicted.
-    chosen, some = _commonest(counts.sum(1) + counts.sum(0) / (counts.sum() + 1))
-    counts, shares = (matrix[np.ix_(chosen, chosen)] for matrix in (counts, shares))
+    chosen, some = _commonest(counts.sum(1))
+    rows, counts = counts[chosen], counts[np.ix_(chosen, chosen)]
     classes = [result.classes[index] for index in chosen]
+    columns = classes
+    if (other := rows.sum(1) - counts.sum(1)).any():  # or mistakes would vanish from the figure
+        counts, columns = np.column_stack([counts, other]), [*classes, "any other"]
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
     plot = axes(f"Label (row) against prediction{some}")
     plot.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     plot.grid(False)
     names = [plain(name, _CLASS_LETTERS) for name in classes]
     plot.set_yticks(range(len(names)), names, size=_class_font(names))
-    _name_classes(plot, classes)
+    _name_classes(plot, columns)
     box = plot.get_position()
     plot.set_position((0.16, box.y0, 0.82, box.height))
     if len(names) <= 12:

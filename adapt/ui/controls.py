@@ -44,7 +44,7 @@ class Controls:
         button = gr.Button(text, variant="primary" if is_main else "secondary", **options)
         self.buttons[button] = action
         if reveals:
-            scroll = f"document.getElementById('{reveals}').scrollIntoView({{block: 'center'}})"
+            scroll = f"document.getElementById('{reveals}').scrollIntoView({{block: 'start'}})"
             button.click(js=f"() => {{ if (innerWidth < 720) {scroll}; }}", **IN_THE_BROWSER)
 
     def add_menu(self, name: str, label: str, info: str, options: Sequence[Any] = ()) -> None:

@@ -19,7 +19,7 @@ _SETS = [
     *((f"PACS from the Hub: {markup.spoken(n)}", f"pacs:{n}") for n in PACS.domains),
     ("Your upload", UPLOAD),
 ]
-_SOURCES = "The domains that the models were trained on. Tick one during a run and it joins."
+_SOURCES = "The models, by their training domain or name. Tick one during a run and it joins."
 _EMPTY = markup.note(
     "Press Run. The models meet the pictures one batch at a time and never see a label; labels "
     "only score them. You will see accuracy beside the frozen models', how hard each source is "
@@ -53,7 +53,7 @@ class FolderTab(Controls):
         with gr.Row(elem_classes="buttons"):
             for name in ("Run", "Pause", "Step", "Stop", "Reset"):
                 is_run = name == "Run"
-                self.add_button(name, name.lower(), is_run, reveals="folder-status" * is_run)
+                self.add_button(name, name.lower(), is_run, reveals="folder-diagram" * is_run)
         self.add_method(METHODS)
         self.fields["sources"] = gr.CheckboxGroup(
             value=[], label="Sources", info=_SOURCES, elem_id="sources"

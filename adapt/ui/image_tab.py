@@ -43,7 +43,7 @@ class ImageTab(Controls):
         with gr.Row(elem_classes="buttons"):
             for name in ("Run", "Step", "Reset"):
                 is_run = name == "Run"
-                self.add_button(name, name.lower(), is_run, reveals="image-answers" * is_run)
+                self.add_button(name, name.lower(), is_run, reveals="image-diagram" * is_run)
         self.add_method(offered_methods())
         self.add_shift_dial()
         with gr.Accordion("Advanced", open=False):

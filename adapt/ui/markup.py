@@ -3,12 +3,13 @@
 import base64
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from html import escape
 
 from PIL import Image
 
 from adapt.data import images
-from adapt.data.picture import Picture
+from adapt.data.picture import Framing, Picture
 
 
 def data_uri(data: bytes, media_type: str) -> str:
@@ -19,9 +20,12 @@ def image_uri(image: Image.Image) -> str:
     return data_uri(images.encode(image, "JPEG", quality=88), "image/jpeg")
 
 
-def thumbnail(picture: Picture, size: int = 96, alt: str | None = None) -> str:
+def thumbnail(
+    picture: Picture, size: int = 96, alt: str | None = None, framing: Framing | None = None
+) -> str:
     text = escape(alt or picture.file)
-    return f'<img src="{image_uri(picture.image(size))}" alt="{text}" title="{text}">'
+    (image,) = picture.framed([replace(framing, size=size) if framing else Framing(size)])
+    return f'<img src="{image_uri(image)}" alt="{text}" title="{text}">'
 
 
 def plot(png: bytes, alt: str, caption: str = "") -> str:

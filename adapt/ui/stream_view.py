@@ -79,10 +79,10 @@ def _trust_caption(result: Result) -> str:
         return ""
     if trust == 0:
         return (
-            "The last batch was too small or too uniform to learn from safely, "
-            "so its gradients were measured but not applied."
+            "The last batch did not look safe to learn from, as when it is small or of few "
+            "classes, so its gradients were measured but not applied."
         )
-    return f"The last batch looked varied enough to be trusted {trust:.0%}."
+    return f"On the last batch, the learners were trusted {trust:.0%}."
 
 
 def figures(result: Result, drawings: dict[str, plots.Drawing]) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 from html import escape
 
 from adapt.data import stream
+from adapt.models.family import Family
 from adapt.serving.sessions.folder import FolderSession
 from adapt.serving.sessions.pictures import Pictures
 from adapt.ui import markup, status_view
@@ -28,7 +29,8 @@ def state(pictures: Pictures) -> str:
 def _thumbnails(session: FolderSession, count: int, size: int) -> list[str]:
     target = session.pictures.target
     some = stream.ordered(target.pictures, "shuffled", 0, count) if target else []
-    return [markup.thumbnail(session.shifted(picture), size) for picture in some]
+    framing = session.pack.framings(Family.STREAM)[0]
+    return [markup.thumbnail(session.shifted(picture), size, framing=framing) for picture in some]
 
 
 def preview(session: FolderSession) -> str:
