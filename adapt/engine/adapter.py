@@ -45,6 +45,7 @@ class Adapter:
         self._features = features if isinstance(features, str | None) else dict(features)
         with computing():
             self._sources = _sources(_named(modules), self._features, settings.precision)
+        method.check_models(self._sources)
         self._shape: tuple[int, ...] | None = None  # of one input, once there has been one
         self.reset()
 

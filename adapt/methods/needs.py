@@ -15,4 +15,5 @@ def scales_and_shifts(source: Source) -> str | None:
 
 def linear_head(source: Source) -> str | None:
     lack = "does not make its logits from its features by one linear layer: choose lame"
-    return lack if source.head is None else None
+    is_measured = source.classes > 0  # a wrapped module is not, before its first batch
+    return lack if is_measured and source.head is None else None

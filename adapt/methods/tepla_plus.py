@@ -40,17 +40,14 @@ IMAGINED_PICTURES = 12
 
 # On stock models:
 EARLY = 0.5  # of the BatchNorm layers
-SURENESS_RAMP = (
-    0.8,
-    1.2,
-)  # the learner's confidence over the anchor's, as its say goes from 0 to 1
+SURENESS_RAMP = (0.8, 1.2)  # a pass's confidence over another's, as its say goes from 0 to 1
 ENOUGH_CLASSES_TO_LEARN = 12
 IMAGINED_PER_CLASS = 2
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The method's parts, which adapt/experiments/ablation.py turns off."""
+    """The method's parts on a pack, which adapt/experiments/ablation.py turns off."""
 
     own_share: float = 0.25
     rebalance: bool = True
