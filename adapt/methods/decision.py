@@ -1,16 +1,16 @@
 """DECISION (Ahmed et al., 2021), a batch at a time: SHOT's loss on a learned blend of sources."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from adapt.backend.graphs import Tensors
-from adapt.methods import needs, optimisers, shot, tepla
+from adapt.methods import optimisers, shot, tepla
 from adapt.methods.ensemble import Ensemble, Learner
-from adapt.methods.method import LEARNING, Method, register
+from adapt.methods.method import register
 from adapt.methods.outcome import Outcome
 from adapt.models import norms
 from adapt.models.source import Source
@@ -79,16 +79,13 @@ def _update(
 
 
 register(
-    Method(
-        "decision",
-        "DECISION",
-        "As SHOT, but on one blend of the sources, whose shares are learned too.",
-        start,
-        step,
-        rate=5e-4,
-        settings=(*LEARNING, "momentum"),
-        needs=(needs.scales_and_shifts,),
-        needs_mixed_batches=True,
+    replace(
+        tepla.TEPLA,
+        name="decision",
+        title="DECISION",
+        summary="As SHOT, but on one blend of the sources, whose shares are learned too.",
+        start=start,
+        step=step,
         is_advanced=True,
         diagram="batch blend centres shot-loss descend blended-answer",
         place=15,

@@ -208,7 +208,7 @@ def _side_by_side(features: Tensor, pictures: int) -> Tensor:
     return features.unflatten(0, (-1, pictures)).flatten(1, 2)
 
 
-register(
+GEOS = register(
     Method(
         "geos",
         "GeOS (paper)",

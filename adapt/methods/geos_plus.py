@@ -10,10 +10,8 @@ from dataclasses import replace
 
 from adapt.methods import geos
 from adapt.methods.geos import step
-from adapt.methods.method import PRACTICE, Method, register
+from adapt.methods.method import PRACTICE, register
 from adapt.models import norms
-from adapt.models.family import Family
-from adapt.models.manifest import WITH_AUXILIARY_PUZZLES
 from adapt.models.networks import Model
 from adapt.settings import Settings
 
@@ -35,18 +33,15 @@ def start_with_one_view(models: Sequence[Model], settings: Settings) -> geos.Sta
 
 
 register(
-    Method(
-        "geos-plus",
-        "GeOS+ (ours)",
-        "Unlike GeOS, it also mixes the picture's own statistics into the network, poses only "
+    replace(
+        geos.GEOS,
+        name="geos-plus",
+        title="GeOS+ (ours)",
+        summary="Unlike GeOS, it also mixes the picture's own statistics into the "
+        "network, poses only "
         f"{RECIPE.puzzles} of the puzzles, and looks again at two mirror images.",
-        start,
-        step,
-        family=Family.ONE_PICTURE,
-        variants=WITH_AUXILIARY_PUZZLES,
-        rate=1e-3,
-        practises_puzzles=True,
-        wildest_movement=0.24,
+        start=start,
+        step=step,
         settings=PRACTICE,
         diagram="own-statistics scramble puzzle-loss block-step three-views",
         place=10,
@@ -55,17 +50,14 @@ register(
 
 
 register(
-    Method(
-        "geos-plus.one-view",
-        "Statistics with puzzle steps",
-        "GeOS+ without the mirror images, so that the puzzle steps can be judged by themselves.",
-        start_with_one_view,
-        step,
-        family=Family.ONE_PICTURE,
-        variants=WITH_AUXILIARY_PUZZLES,
-        rate=1e-3,
-        practises_puzzles=True,
-        wildest_movement=0.24,
+    replace(
+        geos.GEOS,
+        name="geos-plus.one-view",
+        title="Statistics with puzzle steps",
+        summary="GeOS+ without the mirror images, so that the puzzle steps can be judged "
+        "by themselves.",
+        start=start_with_one_view,
+        step=step,
         is_advanced=True,
         settings=PRACTICE,
         diagram="own-statistics scramble puzzle-loss block-step classify",

@@ -4,17 +4,17 @@ Answers should be sure one by one and varied together, and agree with the neares
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from adapt.backend.graphs import Tensors
-from adapt.methods import needs
 from adapt.methods.ensemble import Ensemble, Learner
-from adapt.methods.method import LEARNING, Method, register
+from adapt.methods.method import register
 from adapt.methods.outcome import Outcome
-from adapt.methods.tepla import start
+from adapt.methods.tepla import TEPLA, start
 from adapt.models import norms
 from adapt.settings import Settings
 
@@ -57,16 +57,14 @@ def nearest_centres(features: Tensor, probabilities: Tensor) -> Tensor:
 
 
 register(
-    Method(
-        "shot",
-        "SHOT on each source",
-        "Each source learns to give sure and varied answers that agree with the batch's clusters.",
-        start,
-        step,
-        rate=5e-4,
-        settings=(*LEARNING, "momentum"),
-        needs=(needs.scales_and_shifts,),
-        needs_mixed_batches=True,
+    replace(
+        TEPLA,
+        name="shot",
+        title="SHOT on each source",
+        summary="Each source learns to give sure and varied answers that agree with the "
+        "batch's clusters.",
+        start=start,
+        step=step,
         is_advanced=True,
         diagram="batch vote centres shot-loss descend predict",
         place=14,

@@ -1,6 +1,7 @@
 """TEPLA, Algorithm 1: the sources vote on pseudo-labels, learn from them, and vote again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -57,7 +58,7 @@ def _update(learners: Sequence[Learner], images: Tensor, settings: Settings) -> 
     }
 
 
-register(
+TEPLA = register(
     Method(
         "tepla",
         "TEPLA (paper)",
@@ -75,16 +76,14 @@ register(
 
 
 register(
-    Method(
-        "tepla-soft",
-        "TEPLA, soft labels (paper)",
-        "As TEPLA, but each source learns from the averaged probabilities and not from one label.",
-        start,
-        step,
-        rate=5e-4,
-        settings=(*LEARNING, "momentum"),
-        needs=(needs.scales_and_shifts,),
-        needs_mixed_batches=True,
+    replace(
+        TEPLA,
+        name="tepla-soft",
+        title="TEPLA, soft labels (paper)",
+        summary="As TEPLA, but each source learns from the averaged probabilities and not "
+        "from one label.",
+        start=start,
+        step=step,
         is_advanced=True,
         diagram="batch vote soft-loss descend predict",
         place=13,
