@@ -4,8 +4,6 @@ import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from timm.data import ImageNetInfo, infer_imagenet_subset
-
 from adapt.data.names import Classes, fold
 
 _LONGEST = 80  # letters
@@ -14,13 +12,15 @@ _LONGEST = 80  # letters
 def class_names(count: int, ids: Sequence[str] | None, descriptions: Mapping[str, str]) -> Classes:
     if ids:
         return _named(ids, [[descriptions.get(each, each)] for each in ids])
-    if subset := infer_imagenet_subset({"num_classes": count}):
-        return _imagenet(subset)
-    return _named([str(n) for n in range(count)], [[f"class {n}"] for n in range(count)])
+    return _usual(count)
 
 
 @functools.cache
-def _imagenet(subset: str) -> Classes:
+def _usual(count: int) -> Classes:
+    from timm.data import ImageNetInfo, infer_imagenet_subset  # slow to import
+
+    if not (subset := infer_imagenet_subset({"num_classes": count})):
+        return _named([str(n) for n in range(count)], [[f"class {n}"] for n in range(count)])
     ids, lemmas = (info := ImageNetInfo(subset)).label_names(), info.label_name_to_description
     return _named(ids, [lemmas(each).split(", ") for each in ids])
 

@@ -1,8 +1,7 @@
 """Stock timm models, from the Hub or a folder. Only a JSON file and safetensors are ever read."""
 
-__lazy_modules__ = ["timm", "adapt.models.class_names"]  # timm takes seconds to import
-
 import functools
+import importlib.metadata
 import os
 import threading
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import timm
 import torch
 from PIL import Image
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
@@ -126,6 +124,8 @@ class TimmModel:
         return class_names(config.num_classes, config.label_names, config.label_descriptions)
 
     def module(self) -> nn.Module:
+        import timm  # takes seconds, which a run on a pack should not wait
+
         config, path = self.config, Path(self.location, WEIGHTS)
         if self.revision:
             path = hub.download(self.location, WEIGHTS, self.revision, sha256=self.sha256)
@@ -174,7 +174,8 @@ class TimmModels(ModelSet):
         return {name: self.models[name].sha256 for name in self.domains(family)}
 
     def identity(self) -> list[object]:
-        return [self.kept, *(model.config.model_dump() for model in self.models.values())]
+        configs = [model.config.model_dump() for model in self.models.values()]
+        return [importlib.metadata.version("timm"), self.kept, configs]
 
     def framings(self, family: Family) -> list[Framing]:
         return list(dict.fromkeys(model.framing for model in self.models.values()))

@@ -26,7 +26,7 @@ from adapt.methods.outcome import Outcome, Record
 
 LIMIT = Limit("cache_mb", 200, "MB")
 _PACKAGE = Path(__file__).parent.parent
-_LIBRARIES = ("torch", "timm", "numpy", "pillow")
+_LIBRARIES = ("torch", "numpy", "pillow")
 _STATE = ".state"
 
 
